@@ -12,6 +12,8 @@ from regdsl.arrays import Integers, Vector, Where
 
 Kind = Literal["number", "date", "text"]  # a date is days since 1970-01-01; text is a position in `levels`
 
+MISSING_CODE = -999.0  # how LIMDEP's scripts and files write a missing value
+
 
 class Series:
     """One value for each row of the data, whether stored, computed or still in a file."""

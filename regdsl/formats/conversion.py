@@ -7,13 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.columns import Column, Kind
+from regdsl.columns import MISSING_CODE, Column, Kind
 from regdsl.errors import Error, counted, listed, suggest
 from regdsl.formats.cells import LARGEST_WHOLE, LAST_SHORT_YEAR, Cell, Reading, date_in, is_missing, number_in, text_in
 from regdsl.formats.names import name_of, valid_names
 from regdsl.formats.table import Cells, Choices, Table
-
-MISSING_CODE = -999.0
 
 _ABSENT = Reading(math.nan, math.nan)
 _LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,}")

@@ -9,10 +9,10 @@ from pathlib import Path
 import numpy as np
 
 from regdsl import progress
-from regdsl.columns import Column
+from regdsl.columns import MISSING_CODE, Column
 from regdsl.errors import Error, listed
 from regdsl.formats.cells import EPOCH, LARGEST_WHOLE, days_of
-from regdsl.formats.conversion import MISSING_CODE, passes_for_values
+from regdsl.formats.conversion import passes_for_values
 from regdsl.formats.layout import may_start_footer
 from regdsl.formats.reading import FORMATS
 from regdsl.formats.writing import Cell, write_workbook

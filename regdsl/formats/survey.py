@@ -9,11 +9,11 @@ from pathlib import Path
 import pyarrow as pa
 
 from regdsl import progress
-from regdsl.columns import Column
+from regdsl.columns import MISSING_CODE, Column
 from regdsl.errors import Error, counted, listed
 from regdsl.formats.arrow import column_from
 from regdsl.formats.cells import LARGEST_WHOLE
-from regdsl.formats.conversion import MISSING_CODE, check_code
+from regdsl.formats.conversion import check_code
 from regdsl.formats.names import valid_names
 from regdsl.formats.partitions import DiskColumn, ParquetFile, RowGroup, metadata
 from regdsl.formats.reading import Loaded

@@ -7,14 +7,13 @@ from typing import Any
 import numpy as np
 
 from regdsl.arrays import Mask, Vector
-from regdsl.columns import Column, Series, positions, row_numbers
+from regdsl.columns import MISSING_CODE, Column, Series, positions, row_numbers
 from regdsl.commands.data.names import GROUP
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import Scope, is_missing_code
 from regdsl.runtime.formulas import Variable
 from regdsl.runtime.functions import FUNCTIONS
-from regdsl.runtime.operations import MISSING_CODE
 from regdsl.runtime.options import FLAG, TERMS, Body, Kind, Option, many
 from regdsl.runtime.rearranging import retire_model, stored
 from regdsl.runtime.registry import Statement, command
