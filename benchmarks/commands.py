@@ -49,7 +49,7 @@ def in_repl(folder: Path, steps: Sequence[str]) -> Iterator[float]:
     repl = Terminal(folder, PROMPT_TOOLKIT_NO_CPR="1").child
     for step in steps:
         repl.expect_exact("regdsl> ")
-        repl.send(pasted(step + _LAP))
+        repl.send(pasted(f"{step}\n{_LAP}"))
         repl.expect_exact("777000")
         started = time.perf_counter()
         repl.send(ENTER)
