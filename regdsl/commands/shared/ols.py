@@ -1,7 +1,7 @@
 """What the forms of least squares share: from options to a solved problem, and from that to a Fit."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -101,7 +101,13 @@ def solve(given: Statement, posed: Problem) -> LeastSquares:
     return solved
 
 
-def regression(given: Statement, posed: Problem, solved: LeastSquares, absorbed: int = 0) -> tuple[Regression, Matrix]:
+def regression(
+    given: Statement,
+    posed: Problem,
+    solved: LeastSquares,
+    absorbed: int = 0,
+    robust: Callable[..., Matrix] = robust_middle,
+) -> tuple[Regression, Matrix]:
     """The covariance that the options ask for, over the kept columns. `absorbed` parameters count in K."""
     n, used = solved.rows.size, posed.used
     df = n - len(solved.x) - absorbed
@@ -115,9 +121,9 @@ def regression(given: Statement, posed: Problem, solved: LeastSquares, absorbed:
         errors_are = f"Newey-West (HAC), with {counted(used.lags, 'lag')}"
         return Regression(solved, df, errors_are, middle), in_own_terms(solved, middle)
     if used.clusters:
-        middle = robust_middle(solved, clusters=used.clusters) * ((n - 1) / df)
+        middle = robust(solved, clusters=used.clusters) * ((n - 1) / df)
     elif white is not None:
-        middle = robust_middle(solved, max(int(white[-1]) - 1, 0)) * (n / df if white == "Hc1" else 1)
+        middle = robust(solved, max(int(white[-1]) - 1, 0)) * (n / df if white == "Hc1" else 1)
     else:
         root = solved.inverse_root()
         return Regression(solved, df, ""), root.dot(root.T) * (solved.error_sum / df)
