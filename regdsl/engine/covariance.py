@@ -5,41 +5,68 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
-from regdsl.arrays import Matrix
+from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
 from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.groups import Grouping, crossed, group_sums
 from regdsl.engine.least_squares import LeastSquares
+from regdsl.engine.orthonormal import Orthonormal, orthonormal
+from regdsl.engine.triangles import triangle_inverse
 from regdsl.errors import Error
+
+Meat = Callable[[Grouping | None], Matrix]  # the outer products of the scores, or of their sums within clusters
 
 
 def sandwich(rows: Rows, scores: Step[Matrix], bread: Matrix, clusters: Sequence[Grouping] = ()) -> Matrix:
-    """bread @ S'S @ bread.T, where `scores` gives a line per parameter. Each clustering brings its G/(G-1)."""
-    return _around(bread, partial(_meat, rows, scores, bread.shape[1]), rows, clusters)
+    """bread @ S'S @ bread.T, where `scores` gives a line per parameter."""
+    return around(bread, partial(_meat, rows, scores, bread.shape[1]), rows, clusters)
+
+
+def around(bread: Matrix, meat: Meat, rows: Rows, clusters: Sequence[Grouping]) -> Matrix:
+    """Each clustering brings its G/(G-1), and what two of them share is counted once."""
+
+    def clustered(groups: Grouping) -> Matrix:
+        return meat(groups) * (groups.size / (groups.size - 1))
+
+    total = sum(map(clustered, clusters)) if clusters else meat(None)
+    if len(clusters) == 2:
+        total = total - clustered(crossed(rows, *clusters))
+    return transformed(bread, total)
+
+
+def transformed(change: Matrix, covariance: Matrix) -> Matrix:
+    """change @ covariance @ change.T, exactly symmetric."""
+    product = change @ covariance @ change.T
+    return (product + product.T) / 2
 
 
 def robust_middle(fit: LeastSquares, leverage_power: int = 0, clusters: Sequence[Grouping] = ()) -> Matrix:
     """White's covariance in the orthonormal basis, with no factor; squared residuals are over (1-h)^leverage_power."""
-    if fit.family is None or leverage_power or fit.inflation > MOST_INFLATION:
-        return sandwich(fit.rows, *orthonormal_scores(fit, leverage_power), clusters)
-    bread = fit.basis.whiten.T.copy()
-    if fit.basis.constant is not None:  # the centring that sparse scores lack
-        bread[:, fit.basis.constant] -= bread @ fit.family.offsets(fit.basis.centre)
-    return _around(bread, partial(_sparse_meat, fit), fit.rows, clusters)
+    if found := sparse_scores(fit, leverage_power):
+        return around(found[1], partial(_sparse_meat, fit.rows, found[0], fit.width), fit.rows, clusters)
+    return sandwich(fit.rows, *orthonormal_scores(fit, leverage_power), clusters)
 
 
 def in_own_terms(fit: LeastSquares, middle: Matrix) -> Matrix:
-    root = fit.inverse_root()
-    covariance = root @ middle @ root.T
-    return (covariance + covariance.T) / 2
+    return transformed(fit.inverse_root(), middle)
 
 
 def orthonormal_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Matrix], Matrix]:
-    """The scores, and the bread that takes them to the orthonormal basis."""
+    """The scores, and the bread that takes them to the fit's orthonormal basis."""
     # Squaring the scores of nearly dependent columns would lose digits, so those are made orthonormal first.
     whitened = leverage_power > 0 or fit.inflation > MOST_INFLATION
     return partial(_scores, fit, whitened, leverage_power), np.eye(len(fit.x)) if whitened else fit.basis.whiten.T
+
+
+def sparse_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Any], Matrix] | None:
+    """The same as sparse arrays, if the fit has a large category."""
+    if fit.family is None:
+        return None
+    regressors = orthonormal(fit)
+    bread = triangle_inverse(fit.basis.whiten) @ regressors.combinations(fit)
+    return partial(_sparse_scores, fit, regressors, leverage_power), bread
 
 
 def _scores(fit: LeastSquares, whitened: bool, leverage_power: int, start: int, stop: int) -> Matrix:
@@ -48,29 +75,24 @@ def _scores(fit: LeastSquares, whitened: bool, leverage_power: int, start: int, 
     if whitened:
         x = np.dot(fit.basis.whiten.T, x)
     if leverage_power:
-        room = 1 - weights * np.einsum("kr,kr->r", x, x)
-        if room.min() < 1e-10:
-            message = "Hc2 and Hc3 are not defined here, because one row alone decides a coefficient"
-            raise Error(message, "use Hetero, or leave out the term that marks a single row")
-        residuals = residuals / room ** (leverage_power / 2)
+        residuals = residuals * _enlargement(weights * np.einsum("kr,kr->r", x, x), leverage_power)
     x *= residuals * weights
     return x
 
 
-def _outer_products(scores: Step[Matrix], start: int, stop: int) -> Matrix:
-    block = scores(start, stop)
-    return np.dot(block, block.T)
+def _sparse_scores(fit: LeastSquares, regressors: Orthonormal, leverage_power: int, start: int, stop: int) -> Any:
+    factors = fit.read(start, stop) * (1.0 if fit.weights is None else fit.weights.read(start, stop))
+    if leverage_power:
+        factors *= _enlargement(regressors.leverages(start, stop), leverage_power)
+    return regressors.block(start, stop, factors)
 
 
-def _around(
-    bread: Matrix, meat: Callable[[Grouping | None], Matrix], rows: Rows, clusters: Sequence[Grouping]
-) -> Matrix:
-    parts = [*clusters, crossed(rows, *clusters)] if len(clusters) == 2 else clusters
-    scaled = [
-        sign * meat(groups) * groups.size / (groups.size - 1) for sign, groups in zip((1, 1, -1), parts, strict=False)
-    ]
-    covariance = bread @ (sum(scaled) if clusters else meat(None)) @ bread.T
-    return (covariance + covariance.T) / 2
+def _enlargement(leverages: Vector, power: int) -> Vector:
+    """What Hc2 and Hc3 multiply the residuals by."""
+    if leverages.max() > 1 - 1e-10:
+        message = "Hc2 and Hc3 are not defined here, because one row alone decides a coefficient"
+        raise Error(message, "use Hetero, or leave out the term that marks a single row")
+    return (1 - leverages) ** (-power / 2)
 
 
 def _meat(rows: Rows, scores: Step[Matrix], width: int, groups: Grouping | None) -> Matrix:
@@ -80,19 +102,21 @@ def _meat(rows: Rows, scores: Step[Matrix], width: int, groups: Grouping | None)
     return sums @ sums.T
 
 
-def _sparse_meat(fit: LeastSquares, groups: Grouping | None) -> Matrix:
-    total = fit.rows.reduce(partial(_sparse_sums, fit, groups), fit.width)
-    return (total if groups is None else total @ total.T).toarray()
-
-
-def _sparse_sums(fit: LeastSquares, groups: Grouping | None, start: int, stop: int) -> Any:
-    """The scores' outer products, or their sums within each cluster."""
-    import scipy.sparse
-
-    x, residuals = fit.sparse_block(start, stop)
-    factors = residuals if fit.weights is None else residuals * fit.weights.read(start, stop)
+def _sparse_meat(rows: Rows, scores: Step[Any], width: int, groups: Grouping | None) -> Matrix:
     if groups is None:
-        return x @ scipy.sparse.diags_array(factors**2) @ x.T
-    return x @ scipy.sparse.csc_array(
-        (factors, (np.arange(stop - start), groups.codes(start, stop))), (stop - start, groups.size)
+        return rows.reduce(partial(_outer_products, scores), width).toarray()
+    sums = rows.reduce(partial(_cluster_sums, scores, groups), width)
+    return (sums @ sums.T).toarray()
+
+
+def _outer_products(scores: Step[Any], start: int, stop: int) -> Any:
+    block = scores(start, stop)
+    return block.dot(block.T)
+
+
+def _cluster_sums(scores: Step[Any], groups: Grouping, start: int, stop: int) -> Any:
+    size = stop - start
+    members = scipy.sparse.csr_array(
+        (np.ones(size), groups.codes(start, stop), np.arange(size + 1)), (size, groups.size)
     )
+    return scores(start, stop) @ members

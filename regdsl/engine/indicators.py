@@ -56,15 +56,20 @@ class Family(NamedTuple):
 
     def block(self, columns: Sequence[Readable], centre: Vector, start: int, stop: int) -> Any:
         """A sparse array with a line for each column. The indicators are not centred, so that they stay sparse."""
+        others = gather([columns[j] for j in self.others], start, stop, centre[self.others])
+        return self.beside(others, 1.0, start, stop)
+
+    def beside(self, others: Matrix, heights: Vector | float, start: int, stop: int) -> Any:
+        """A sparse array of these lines, in the places of the other columns, and of the indicators times `heights`."""
         import scipy.sparse
 
-        values = np.ones((stop - start, len(self.others) + 1))
-        values[:, :-1] = gather([columns[j] for j in self.others], start, stop, centre[self.others]).T
+        values = np.empty((stop - start, len(self.others) + 1))
         lines = np.empty(values.shape, dtype=np.int32)
         lines[:, :-1], lines[:, -1] = self.others, self.places[self.groups.codes(start, stop)]
-        values[:, -1] = lines[:, -1] >= 0
+        values[:, :-1], values[:, -1] = others.T, (lines[:, -1] >= 0) * heights
         ends = np.arange(0, values.size + 1, values.shape[1], dtype=np.int32)
-        return scipy.sparse.csc_array((values.ravel(), lines.ravel().clip(0), ends), (len(columns), stop - start))
+        count = len(self.others) + np.count_nonzero(self.places >= 0)
+        return scipy.sparse.csc_array((values.ravel(), lines.ravel().clip(0), ends), (count, stop - start))
 
     def means(
         self, rows: Rows, lines: Sequence[Readable], shift: Vector, weights: Readable | None
