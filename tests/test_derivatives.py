@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from regdsl.errors import Error
-from regdsl.runtime.derivatives import derivative, sharing
+from regdsl.runtime.derivatives import derivative
 from regdsl.runtime.expressions import formula
 from regdsl.runtime.formulas import Parameter, apply, values_at
 from regdsl.runtime.operations import OPERATIONS
+from regdsl.runtime.rewriting import sharing
 
 _ARGUMENTS = {
     "_choose": [(1.0, 0.3, 0.4, 0.5), (0.0, 0.3, 0.4, 0.5), (np.nan, 0.3, 0.4, 0.5)],
@@ -71,5 +72,5 @@ def test_degrees_of_freedom_cannot_be_differentiated():
 
 def test_equal_parts_become_one():
     z = Parameter(0)
-    first, second = sharing([formula("Exp(2*z) + 1", z=z), formula("Exp(2*z)", z=z)])
+    (first, second), _ = sharing([formula("Exp(2*z) + 1", z=z), formula("Exp(2*z)", z=z)])
     assert first.arguments[0] is second

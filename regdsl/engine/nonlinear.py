@@ -18,23 +18,23 @@ from regdsl.engine.triangles import triangle
 
 _EPSILON = float(np.finfo(float).eps)
 _SINGULAR = 1e-12  # a singular value of the derivatives, once each has length 1
-_CLOSE = 1e-15  # the squared distance to the minimum, in standard errors, at which to stop
-_CLOSE_ENOUGH = 1e-6  # the same, where rounding allows no more
+_NO_GAIN = 1e-17  # the share of the error sum that a step would take off, at which to stop
+_CLOSE_ENOUGH = 1e-6  # the squared distance to the minimum, in standard errors, where rounding allows no less
 _CRAWL = 30  # steps, after which bolder ones are tried; taken sooner, they can jump to another local minimum
 _PATIENCE = 8  # steps in a row that are lost in rounding
 
 
 class Curve(NamedTuple):
     rows: Rows
-    linearised: Callable[[Vector, int, int], tuple[Vector, Matrix]]  # the fitted values, and a line per derivative
+    linearised: Callable[[Vector, int, int], Matrix]  # a line for each derivative, and last the fitted values
     width: int
     y: Readable
     weights: Readable | None
 
     def block(self, params: Vector, start: int, stop: int) -> tuple[Matrix, float]:
         """The derivatives and then the residuals, a line each, and y'y; all are weighted."""
-        (fitted, slopes), y = self.linearised(params, start, stop), self.y.read(start, stop)
-        lines = np.vstack([slopes, y - fitted])
+        lines, y = self.linearised(params, start, stop), self.y.read(start, stop)
+        np.subtract(y, lines[-1], out=lines[-1])
         if self.weights is not None:
             roots = np.sqrt(self.weights.read(start, stop))
             lines, y = lines * roots, y * roots
@@ -142,9 +142,8 @@ def _distance(curve: Curve, here: Local) -> float:
 
 
 def _arrived(here: Local, trace: list[Iteration], settings: Settings) -> bool:
-    if settings.function is not None and here.gain <= settings.function * here.error_sum:
-        return True
-    return trace[-1].decrement <= (settings.gradient or _CLOSE) or here.gain <= (here.noise / 4) ** 2
+    enough = max((settings.function or _NO_GAIN) * here.error_sum, (here.noise / 4) ** 2)
+    return here.gain <= enough or trace[-1].decrement <= (settings.gradient or 0.0)
 
 
 def _step(here: Local, units: Vector, radius: float) -> tuple[Vector, bool]:

@@ -1,6 +1,6 @@
 """The one differentiator: exact derivatives of formulas, by the chain rule."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 from regdsl.columns import Series
 from regdsl.errors import Error
@@ -45,19 +45,3 @@ def _times(outer: Formula, inner: Formula, product: str) -> Formula:
     if outer == 1.0 or inner == 1.0:
         return inner if outer == 1.0 else outer
     return apply("*" if isinstance(outer, float) or isinstance(inner, float) else product, outer, inner)
-
-
-def sharing(formulas: Sequence[Formula]) -> list[Formula]:
-    """The same formulas with equal parts made one, so that `values_at` computes each of them once."""
-    made: dict[tuple[object, ...], Formula] = {}
-    done: dict[int, Formula] = {}
-
-    def visit(part: Formula) -> Formula:
-        if not isinstance(part, Apply):
-            return part
-        if id(part) not in done:
-            arguments = [visit(argument) for argument in part.arguments]
-            done[id(part)] = made.setdefault((part.name, *arguments), Apply(part.name, arguments))
-        return done[id(part)]
-
-    return [visit(formula) for formula in formulas]

@@ -7,7 +7,7 @@ only the columns that its variable moves; all the effects therefore share one pa
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -17,10 +17,9 @@ from regdsl.arrays import Matrix, Vector, Where
 from regdsl.columns import Series, row_count
 from regdsl.runtime.derivatives import derivative
 from regdsl.runtime.fit import Fit
-from regdsl.runtime.formulas import Apply, Formula, Parameter, Variable, apply, leaves, substitute, values_at
+from regdsl.runtime.formulas import Apply, Formula, Parameter, Variable, apply, values_at
+from regdsl.runtime.rewriting import positions_in, sharing, variables_in, with_parameters, with_values
 from regdsl.runtime.sample import Sample
-
-Values = Mapping[str, Formula]  # what stands in for some variables, by key
 
 
 class Linear(NamedTuple):
@@ -75,7 +74,7 @@ class Margins:
     ) -> tuple[Vector, Matrix]:
         """Each quantity's weighted mean over the rows, and its gradient, in a row of the matrix."""
         params, parts = self.fit.params, [(i, part) for i, quantity in enumerate(quantities) for part in quantity]
-        formulas = _shared([part.formula for _, part in parts])[0]
+        formulas = sharing([part.formula for _, part in parts])[0]
         lines = {formula: line for line, formula in enumerate(dict.fromkeys(formulas))}
         plan = self._plan(list(lines))
         total, sums, *products = sample.rows.reduce(partial(_sums, plan, sample, weight), plan.width)
@@ -109,7 +108,7 @@ class Margins:
         wanted = self._set(variable, value)
         moved = {j: apply("+", rest, wanted[j]) for j, rest in self._without(variable).items()}
         mean = self.place(with_values(mean, {variable.key: value}))
-        return substitute(mean, lambda leaf: moved.get(leaf.position) if isinstance(leaf, Parameter) else None)
+        return with_parameters(mean, moved)
 
     def _without(self, variable: Variable) -> dict[int, Formula]:
         """Each index that holds the variable, less those columns: by subtracting them, unless they are most of it."""
@@ -139,33 +138,12 @@ class Margins:
     def _plan(self, formulas: Sequence[Formula]) -> _Plan:
         slopes: dict[int, dict[int, Formula]] = {}
         for i, formula in enumerate(formulas):
-            for j in sorted({leaf.position for leaf in leaves(formula) if isinstance(leaf, Parameter)}):
+            for j in positions_in(formula):
                 slopes.setdefault(j, {})[i] = derivative(formula, Parameter(j))
-        parts, size = _shared([*formulas, *(slope for each in slopes.values() for slope in each.values())])
+        parts, size = sharing([*formulas, *(slope for each in slopes.values() for slope in each.values())])
         indices = {j: (self.indices[j], list(users)) for j, users in slopes.items()}
         width = size + sum(len(index.places) + 1 for index, _ in indices.values())
         return _Plan(self.fit.params, indices, parts, len(formulas), width // 4 + 4)  # few are in use at a time
-
-
-def variables_in(*formulas: Formula) -> list[Variable]:
-    """Each once, from left to right."""
-    return list({leaf.key: leaf for leaf in leaves(*formulas) if isinstance(leaf, Variable)}.values())
-
-
-def with_values(formula: Formula, values: Values) -> Formula:
-    return substitute(formula, lambda leaf: values.get(leaf.key) if isinstance(leaf, Variable) else None)
-
-
-def rebuilt(formula: Formula, change: Callable[[Series], Formula], done: dict[Series, Formula]) -> Formula:
-    """The formula with `change` made to each of its parts, the innermost first. `done` may serve several calls."""
-    if not isinstance(formula, Series):
-        return formula
-    if formula not in done:
-        part: Formula = formula
-        if isinstance(formula, Apply):
-            part = apply(formula.name, *(rebuilt(argument, change, done) for argument in formula.arguments))
-        done[formula] = change(part) if isinstance(part, Series) else part
-    return done[formula]
 
 
 def _keys(formula: Formula) -> set[str]:
@@ -180,19 +158,6 @@ def _is_off(x: Formula, variable: Variable, value: float) -> bool:
     if x.name == "*":
         return _is_off(left, variable, value) or _is_off(right, variable, value)
     return isinstance(left, Variable) and left.key == variable.key and isinstance(right, float) and right != value
-
-
-def _shared(formulas: Sequence[Formula]) -> tuple[list[Formula], int]:
-    """The formulas with equal parts made one, so that each is computed once, and how many parts there are."""
-    known: dict[object, Series] = {}
-    done: dict[Series, Formula] = {}
-
-    def first_like(part: Series) -> Series:
-        if isinstance(part, Apply):
-            return known.setdefault((part.name, *part.arguments), part)
-        return known.setdefault(part.position if isinstance(part, Parameter) else part, part)
-
-    return [rebuilt(formula, first_like, done) for formula in formulas], len(known)
 
 
 class _Plan(NamedTuple):

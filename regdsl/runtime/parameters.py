@@ -10,8 +10,9 @@ from regdsl.columns import Series
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import Scope
-from regdsl.runtime.formulas import Formula, Parameter, leaves, linear
+from regdsl.runtime.formulas import Formula, Parameter, linear
 from regdsl.runtime.operations import OPERATIONS
+from regdsl.runtime.rewriting import positions_in
 from regdsl.runtime.workspace import Namelist, Value, Workspace
 from regdsl.syntax.nodes import Call, Name, Node, Phrase, name_node, text_of, unbracketed
 
@@ -73,11 +74,6 @@ class ParameterScope(Scope):
             message = f"{text_of(other)} has {counted(len(columns), 'term')}, and from {text_of(mine)} on there are"
             raise Error(f"{message} only {counted(len(run), 'parameter')}", "add to Labels and Start", mine.span)
         return linear(columns, run[: len(columns)])
-
-
-def positions_in(*formulas: Formula) -> list[int]:
-    """The parameters that formulas depend on."""
-    return sorted({leaf.position for leaf in leaves(*formulas) if isinstance(leaf, Parameter)})
 
 
 def labels_in(nodes: Sequence[Node]) -> list[str]:

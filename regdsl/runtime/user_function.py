@@ -15,12 +15,11 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.columns import Series
 from regdsl.engine.blocks import Readable, gather
 from regdsl.engine.optimiser import Point
-from regdsl.runtime.derivatives import derivative, sharing
+from regdsl.runtime.derivatives import derivative
 from regdsl.runtime.expressions import formula
 from regdsl.runtime.formulas import ONE, Apply, Formula, Parameter, apply, as_series, values_at
+from regdsl.runtime.rewriting import sharing
 from regdsl.runtime.sample import Sample
-
-_TEMPORARIES = 24  # a guess at those of a formula and its derivatives, which sizes the blocks
 
 
 class _Term(NamedTuple):
@@ -149,19 +148,22 @@ class UserFunction:
             if (curve := derivative(slope, indices[k])) != 0.0
         }
         self.pairs = list(curves)
-        self.formulas = sharing([indexed.formula, *slopes, *curves.values()])
-        self.width = len(terms) + _TEMPORARIES
+        self.formulas, parts = sharing([indexed.formula, *slopes, *curves.values()])
+        self.width = len(terms) + parts  # the doubles that a row needs
 
-    def linearised(self, params: Vector, start: int, stop: int) -> tuple[Vector, Matrix]:
-        """Each row's value, and its derivatives, a line for each parameter. Neither is weighted."""
+    def linearised(self, params: Vector, start: int, stop: int) -> Matrix:
+        """Each row's derivatives, a line for each parameter, and last its value. None of them is weighted."""
         designs, (value, *slopes) = self._block(params, start, stop, curved=False)
-        lines = np.empty((len(self.loadings), stop - start))
+        lines = np.empty((len(self.loadings) + 1, stop - start))
         for place, design, slope in zip(self.places, designs, slopes, strict=True):
             np.multiply(design, slope, out=lines[place])
-        return np.broadcast_to(value, stop - start), np.dot(self.loadings.T, lines)
+        lines[-1] = value
+        if np.array_equal(self.loadings, np.eye(len(params))):  # each term has its own parameter, as is usual
+            return lines
+        return np.vstack([np.dot(self.loadings.T, lines[:-1]), lines[-1]])
 
     def scores(self, params: Vector, start: int, stop: int) -> Matrix:
-        lines = self.linearised(params, start, stop)[1]
+        lines = self.linearised(params, start, stop)[:-1]
         return lines if self.weights is None else lines * self.weights.read(start, stop)
 
     def point(self, params: Vector, curved: bool, start: int, stop: int) -> Point:

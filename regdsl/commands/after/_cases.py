@@ -14,7 +14,8 @@ from regdsl.commands.shared.ols import Regression
 from regdsl.engine.inference import critical_value
 from regdsl.errors import Error, counted, listed
 from regdsl.runtime.formulas import Formula, Parameter, Variable, apply, as_series, leaves, values_at
-from regdsl.runtime.margins import Margins, variables_in
+from regdsl.runtime.margins import Margins
+from regdsl.runtime.rewriting import positions_in, variables_in
 from regdsl.runtime.sample import Sample
 
 
@@ -123,12 +124,11 @@ def _table(margins: Margins, mean: Formula, rows: Sample, level: float | None) -
     delta, multiple = Delta(fit), critical_value(level, fit.df)
     fitted, errors = rows.rows.collect(partial(_estimates, margins.by_row(mean), delta), width)
     bounds = fitted + np.outer([-multiple, multiple], errors)
-    positions = {leaf.position for leaf in leaves(mean) if isinstance(leaf, Parameter)}
     if len(fit.means) > 1 and not isinstance(mean, Parameter):
         # A probability's interval is found on the scale of its log odds, so it stays within 0 and 1.
         odds = np.exp(np.outer([-multiple, multiple], errors / (fitted * (1 - fitted))))
         bounds = np.where(errors == 0, fitted, 1 / (1 + (1 - fitted) / (fitted * odds)))
-    elif len(fit.indices) == 1 and positions == {0} and variables_in(*margins.own[0].columns):
+    elif len(fit.indices) == 1 and positions_in(mean) == [0] and variables_in(*margins.own[0].columns):
         # The mean rises or falls with its one index, whose interval is nearer to normal and maps into the mean's range.
         index, spread = rows.rows.collect(partial(_estimates, margins.by_row(Parameter(0)), delta), width)
         bounds = np.sort(

@@ -14,9 +14,9 @@ from regdsl.errors import Error, Span, listed, suggest
 from regdsl.runtime.expressions import Scope, is_missing_code
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import Apply, Constant, Formula, Parameter, Recoded, Variable, apply, as_series, leaves
-from regdsl.runtime.margins import Values, rebuilt, variables_in, with_values
 from regdsl.runtime.options import NUMBER, Option
 from regdsl.runtime.registry import Statement
+from regdsl.runtime.rewriting import Values, positions_in, rebuilt, variables_in, with_values
 from regdsl.runtime.sample import Sample
 from regdsl.syntax.nodes import Category, Name, Node, Phrase, Word, text_of, unbracketed
 
@@ -39,8 +39,7 @@ class Variables:
             hint = getattr(fit.details, "instead", None) or "HELP on the model says what it keeps"
             raise Error(f"{what} needs an expected outcome, and this model ({fit.title}) gives none", hint)
         self.fit = fit = fit.with_first_step or fit
-        positions = sorted({leaf.position for leaf in leaves(*fit.means) if isinstance(leaf, Parameter)})
-        indices = [fit.indices[j] for j in positions]
+        indices = [fit.indices[j] for j in positions_in(*fit.means)]
         columns = {first + k: x for design, first in indices for k, x in enumerate(design.columns)}
         self.formulas = [*columns.values(), *fit.means]
         self.in_terms = variables_in(*columns.values())

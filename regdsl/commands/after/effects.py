@@ -17,9 +17,10 @@ from regdsl.runtime.derivatives import derivative
 from regdsl.runtime.expressions import Scope
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import Formula, Variable
-from regdsl.runtime.margins import Margins, variables_in
+from regdsl.runtime.margins import Margins
 from regdsl.runtime.options import FLAG, QUIETLY, Option, many
 from regdsl.runtime.registry import Statement, command
+from regdsl.runtime.rewriting import variables_in
 from regdsl.runtime.session import Session
 from regdsl.runtime.workspace import Namelist
 from regdsl.syntax.nodes import Name, Node, Phrase, name_node

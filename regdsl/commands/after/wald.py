@@ -21,8 +21,9 @@ from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import Formula, Parameter, Variable, leaves, values_at
 from regdsl.runtime.functions.vectors import shape_of
 from regdsl.runtime.options import EXPRESSION, FLAG, NUMBER, QUIETLY, VALUES, Option
-from regdsl.runtime.parameters import ParameterScope, labels_in, positions_in
+from regdsl.runtime.parameters import ParameterScope, labels_in
 from regdsl.runtime.registry import Statement, command
+from regdsl.runtime.rewriting import positions_in
 from regdsl.runtime.session import Session
 from regdsl.runtime.workspace import Value, Workspace
 from regdsl.syntax.nodes import Binary, Call, Name, Node, text_of

@@ -12,8 +12,9 @@ from regdsl.errors import Error, listed, suggest
 from regdsl.runtime.fit import Index
 from regdsl.runtime.formulas import Formula, Variable
 from regdsl.runtime.options import NAMES, VALUES, Kind, Option
-from regdsl.runtime.parameters import ParameterScope, labels_in, positions_in
+from regdsl.runtime.parameters import ParameterScope, labels_in
 from regdsl.runtime.registry import Statement
+from regdsl.runtime.rewriting import positions_in
 from regdsl.runtime.session import Session
 from regdsl.runtime.terms import Design
 from regdsl.runtime.user_function import UserFunction
@@ -94,6 +95,6 @@ def bad_start(given: Statement, function: UserFunction, start: Vector, has_rows:
 
 
 def _first_undefined(function: UserFunction, params: Vector, start: int, stop: int) -> list[tuple[int, bool]]:
-    value, slopes = function.linearised(params, start, stop)
-    rows = np.flatnonzero(~np.isfinite(value + slopes.sum(axis=0)))[:1]
-    return [(start + int(row), bool(np.isfinite(value[row]))) for row in rows]
+    """The first such row of a block, if there is one, and whether only a derivative is at fault."""
+    finite = np.isfinite(function.linearised(params, start, stop))
+    return [(start + int(row), bool(finite[-1, row])) for row in np.flatnonzero(~finite.all(axis=0))[:1]]

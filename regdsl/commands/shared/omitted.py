@@ -13,7 +13,7 @@ from regdsl.arrays import Vector
 from regdsl.engine.compression import compress
 from regdsl.runtime.fit import Fit, Index
 from regdsl.runtime.formulas import Constant, Formula, apply, combined, linear
-from regdsl.runtime.margins import variables_in
+from regdsl.runtime.rewriting import variables_in
 
 _TOLERANCE = 1e-9
 
