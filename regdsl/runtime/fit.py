@@ -92,6 +92,7 @@ class Fit(NamedTuple):
     results: Mapping[str, Result] = {}  # what it keeps, in lower case, beyond or in place of _EVERY_MODEL
     details: Any = None  # the engine's own result
     absorbed: Sequence[Term] = ()  # ids whose fixed effects are in `means`, but not in `params` or `cov`
+    level_errors: Callable[[Matrix], Vector] | None = None  # with those effects: of average predictions, from gradients
     family: Mapping[str, Any] = {}  # what must be the same in a fit that nests this one; empty if no test applies
     units: Series | None = None  # an id for the rows that belong together, which a bootstrap draws whole
     forecast: Callable[[int], tuple[Vector, Vector]] | None = None  # the next h periods, and their standard errors
