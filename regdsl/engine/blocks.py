@@ -8,9 +8,9 @@ from __future__ import annotations
 import functools
 import itertools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
@@ -131,10 +131,30 @@ def threads(work: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
             pool.shutdown(wait=not running, cancel_futures=True)  # Ctrl-C need not wait for a partition
 
 
-def one_blas_thread() -> AbstractContextManager[Any]:
-    """BLAS threads would change the order of its sums, and on busy cores they wait for each other at every call."""
-    limit: AbstractContextManager[Any] = _blas().limit(limits=1, user_api="blas")
-    return limit
+class _OneBlasThread:
+    """BLAS threads would change the order of its sums, and on busy cores they wait for each other at every call.
+
+    The limit is the whole process's, so the first to enter sets it and the last to leave lifts it.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._inside = threading.Lock(), 0
+        self._limit: Any = None
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if not self._inside:
+                self._limit = _blas().limit(limits=1, user_api="blas")
+            self._inside += 1
+
+    def __exit__(self, *problem: object) -> None:
+        with self._lock:
+            self._inside -= 1
+            if not self._inside:
+                self._limit.restore_original_limits()
+
+
+one_blas_thread = functools.cache(_OneBlasThread)
 
 
 @functools.cache
