@@ -33,6 +33,10 @@ class Span(NamedTuple):
     def column(self) -> int:
         return self.start - self.source.rfind("\n", 0, self.start)
 
+    def between(self, start: int, end: int) -> Span:
+        """Another stretch of the same text."""
+        return Span(self.source, start, end, self.file, self.first_line)
+
     def __str__(self) -> str:
         return f"{self.file}:{self.line}:{self.column}"
 

@@ -31,6 +31,10 @@ class Option(NamedTuple):
     exact: bool = False  # no abbreviation, because one could be a user's name
 
     @property
+    def names(self) -> tuple[str, ...]:
+        return self.name, *self.aliases
+
+    @property
     def synopsis(self) -> str:
         name, (shape, read, mark, *_) = self.name + "1" * self.numbered, self.kind
         value = {"=": f" = {shape}", ":": f": {shape}", "[": f"[{shape}]", "(": f"({shape})", " ": f" {shape}"}[mark]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import inspect
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from regdsl.errors import Error, Span
@@ -36,6 +36,7 @@ class Command(NamedTuple):
     closes: str | None = None  # the verb that opens the block which it ends
     takes_rows: Callable[[Statement], bool] | None = None  # whether rows of data follow it in the script
     check: Callable[[Statement], None] | None = None  # further checks that need no data
+    spellings: Mapping[str, Option] = {}  # the options by each of their names in lower case; the registry fills it in
 
     @property
     def help(self) -> str:
@@ -83,7 +84,8 @@ class Registry:
 
     def declare(self, verb: str, group: str, example: str, **details: Any) -> Callable[[R], R]:
         def add(run: R) -> R:
-            declared = Command(verb, run, group, inspect.cleandoc(example), **details)
+            spellings = {name.casefold(): option for option in details.get("options", ()) for name in option.names}
+            declared = Command(verb, run, group, inspect.cleandoc(example), spellings=spellings, **details)
             for word in (verb, *declared.aliases):
                 forms = self._forms.setdefault(_key(word), [])
                 forms.append(declared)
@@ -116,13 +118,8 @@ class Registry:
         return bool(self.forms(word))
 
     def is_option(self, verb: str, word: str) -> bool:
-        return any(
-            name.casefold().startswith(word.casefold())
-            for every in (False, True)
-            for form in self.forms(verb, every)
-            for option in form.options
-            for name in (option.name, *option.aliases)
-        )
+        names = (name for every in (False, True) for form in self.forms(verb, every) for name in form.spellings)
+        return any(name.startswith(word.casefold()) for name in names)
 
     def _rank(self, command: Command) -> int:
         module = command.run.__module__

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import lark
 
 import regdsl.commands  # noqa: F401  (tells the registry where the commands are)
-from regdsl.runtime.clauses import SHORTEST_OPTION
+from regdsl.runtime.matching import SHORTEST_OPTION
 from regdsl.runtime.options import Kind, Option
 from regdsl.runtime.registry import REGISTRY, Command
 from regdsl.syntax import grammars
@@ -49,7 +49,7 @@ def option_named(forms: Sequence[Command], word: str) -> Option | None:
     """The option that a word names in full, or else the first that it abbreviates."""
     word = word.casefold()
     stem = word.rstrip("0123456789")
-    names = [(name.casefold(), each) for form in forms for each in form.options for name in (each.name, *each.aliases)]
+    names = [spelling for form in forms for spelling in form.spellings.items()]
     exact = (each for name, each in names if name == (stem if each.numbered else word))
     longer = (each for name, each in names if name.startswith(word) and not each.exact)
     # Where other clauses are allowed too, as in CALC, a short word is more likely the user's own name.

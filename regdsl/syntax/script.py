@@ -83,7 +83,7 @@ class _Reader(NamedTuple):
         """What the grammar finds, with a command that ran into the next one read again as two."""
         for item in self._parse(0, self.whole.end):
             tokens = getattr(item, "children", [item])
-            if cuts := list(self._verbs_within(tokens)):
+            if tokens[0].line < tokens[-1].line and (cuts := list(self._verbs_within(tokens))):
                 for start, end in itertools.pairwise([tokens[0].start_pos, *cuts, tokens[-1].end_pos]):
                     yield from self._parse(start, end)
             else:
@@ -119,7 +119,7 @@ class _Reader(NamedTuple):
         fault = awaits = None
         if item.data == "unfinished":
             end = self._span(item.children[-1]).end
-            here = self.whole._replace(start=end, end=end + 1)
+            here = self.whole.between(end, end + 1)
             fault, awaits = Error(f"this {verb.upper()} command has no closing $", "it belongs here", here), "$"
         for token in rest:
             if token.type in ("OPEN_QUOTE", "OPEN_COMMENT"):
@@ -163,10 +163,9 @@ class _Reader(NamedTuple):
         what, hint = ("quote", 'close it with " on the same line')
         if token.type == "OPEN_COMMENT":
             what, hint = ("comment", "close it with */")
-        opening = self.whole._replace(start=token.start_pos, end=min(token.end_pos, token.start_pos + 2))
+        opening = self.whole.between(token.start_pos, min(token.end_pos, token.start_pos + 2))
         return Error(f"this {what} is never closed", hint, opening)
 
     def _span(self, first: Any, last: Any = None) -> Span:
         last = last or first
-        source, _, _, file, first_line = self.whole
-        return Span(source, first.start_pos, last.start_pos + len(last.rstrip()), file, first_line)
+        return self.whole.between(first.start_pos, last.start_pos + len(last.rstrip()))

@@ -91,7 +91,7 @@ def _forms_with(topic: str) -> list[Command]:
 
 
 def _is_called(option: Option, word: str) -> bool:
-    return word.casefold() in map(str.casefold, (option.name, *option.aliases))
+    return word.casefold() in map(str.casefold, option.names)
 
 
 def _about_forms(forms: Sequence[Command]) -> Iterator[Item]:
