@@ -136,3 +136,19 @@ def test_a_table_with_one_column_leaves_no_earlier_test_behind(frame):
 def test_mistakes(frame, command, message):
     with pytest.raises(regdsl.Error, match=message):
         regdsl.Interpreter(frame).run(f"{command} $")
+
+
+@pytest.mark.parametrize(("shift", "scale"), [(0, 1), (1e9, 1), (0, 1e-140), (0, 1e140)])
+def test_weighted_groups_with_holes_across_many_blocks(shift, scale):
+    random = np.random.default_rng(4)
+    g, w = np.sort(random.integers(0, 30, 200_000)), random.uniform(1, 2, 200_000)
+    x = np.where((random.random(200_000) < 0.1) | (g == 7), np.nan, shift + scale * (g + random.gamma(2, size=200_000)))
+    made = pd.DataFrame({"x": np.where(g == 29, shift + 0.1 * scale, x), "g": g, "w": w})
+    shown = pd.concat([table for _, table in tables(made, "DSTAT ; Rhs = x ; Str = g ; Wts = w ; All $")], axis=1)
+    assert (shown.loc["7", "Cases"], shown.loc["7", "Missing"], shown.loc["29", "Std.Dev."]) == (0, (g == 7).sum(), 0)
+    for label, part in [("3", made[g == 3]), ("13", made[g == 13]), ("All", made)]:
+        part = part.dropna()
+        mean = np.average(z := (part["x"] - shift) / scale, weights=part["w"])
+        m2, m3, m4 = (np.average((z - mean) ** k, weights=part["w"]) for k in (2, 3, 4))
+        wanted = [shift + scale * mean, scale * np.sqrt(m2 * len(z) / (len(z) - 1)), m3 / m2**1.5, m4 / m2**2]
+        np.testing.assert_allclose(shown.loc[label, ["Mean", "Std.Dev.", "Skewness", "Kurtosis"]], wanted, 1e-11)

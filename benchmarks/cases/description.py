@@ -22,6 +22,18 @@ def _pandas(frame: pd.DataFrame) -> Callable[[], Sequence[float]]:
     return lambda: frame.agg(["mean", "std", "min", "max", "count"]).to_numpy()[:2].ravel()
 
 
+def grouped(rows: int, width: int) -> pd.DataFrame:
+    return numbers(rows, width).assign(g=np.random.default_rng(2).integers(0, 1000, rows))
+
+
+def _pandas_by_group(frame: pd.DataFrame) -> Callable[[], Sequence[float]]:
+    def job() -> Sequence[float]:
+        table = frame.groupby("g").agg(["mean", "std", "min", "max", "count"])
+        return (table.xs("mean", axis=1, level=1) * table.xs("count", axis=1, level=1)).sum().to_numpy() / len(frame)
+
+    return job
+
+
 CASES = [
     Case(
         "DSTAT, 1,000,000 rows by 20",
@@ -35,6 +47,13 @@ CASES = [
             "R": r("sapply(d, function(x) c(mean(x), sd(x), min(x), max(x), sum(is.na(x))))", "", "fit[1, ], fit[2, ]"),
             "pandas": python(_pandas),
         },
+    ),
+    Case(
+        "DSTAT in 1,000 groups, 1,000,000 rows by 5",
+        1,
+        partial(grouped, 1_000_000, 5),
+        ours("DSTAT ; Rhs = x* ; Str = g $", answer=lambda reg: reg["lastdsta"][:, 0]),
+        {"pandas": python(_pandas_by_group)},
     ),
     Case(
         "CROSSTAB, 1,000,000 rows in 20 by 5 cells",

@@ -1,14 +1,15 @@
 """Means, spreads and shapes of single columns, and the Durbin-Watson statistic."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Vector, Where
+from regdsl.arrays import Integers, Matrix, Vector, Where
 from regdsl.engine.blocks import Readable, Rows
+from regdsl.engine.groups import Grouping
 
 
 class Extent(NamedTuple):
@@ -37,16 +38,19 @@ def extent(rows: Rows, column: Readable, weights: Readable | None = None) -> Ext
 
 
 def moments(rows: Rows, column: Readable, weights: Readable | None = None) -> Moments:
-    n = rows.size
-    if n == 0:
-        return Moments(math.nan, math.nan, math.nan, math.nan, math.nan, math.nan, 0)
-    whole = extent(rows, column, weights)
-    unit = (whole.maximum - whole.minimum) or 1.0  # so that fourth powers neither overflow nor vanish
-    m1, m2, m3, m4 = rows.reduce(partial(_powers, column, weights, whole.mean, unit), 8) / whole.weight
-    m2, m3, m4 = m2 - m1**2, m3 - 3 * m1 * m2 + 2 * m1**3, m4 - 4 * m1 * m3 + 6 * m1**2 * m2 - 3 * m1**4
-    deviation = unit * math.sqrt(max(m2, 0.0) * n / (n - 1)) if n > 1 else math.nan
-    shape = (float(m3 / m2**1.5), float(m4 / m2**2)) if m2 > 0 else (math.nan, math.nan)
-    return Moments(whole.mean, deviation, *shape, whole.minimum, whole.maximum, n)
+    return group_moments(rows, [column], weights)[0][0]
+
+
+def group_moments(
+    rows: Rows, columns: Sequence[Readable], weights: Readable | None = None, groups: Grouping | None = None
+) -> list[list[Moments]]:
+    """For each column, those of each group and last those of all the rows. Missing values are left out."""
+    if not columns:
+        return []
+    found = rows.reduce(partial(_block_powers, columns, weights, groups), 3, _joined)
+    if groups is not None:
+        found = np.dstack([found, _pooled(found.swapaxes(1, 2))])
+    return [[_moments(*group) for group in column] for column in found.transpose(1, 2, 0).tolist()]
 
 
 def durbin_watson(
@@ -68,11 +72,95 @@ def _join_extents(a: Extent, b: Extent) -> Extent:
     return Extent(a.total + b.total, a.weight + b.weight, min(a.minimum, b.minimum), max(a.maximum, b.maximum))
 
 
-def _powers(column: Readable, weights: Readable | None, mean: float, unit: float, start: int, stop: int) -> Vector:
-    first = (column.read(start, stop) - mean) * (1 / unit)
-    weighted = first if weights is None else first * weights.read(start, stop)
-    second = weighted * first
-    return np.array([weighted.sum(), second.sum(), np.dot(second, first), np.dot(second, first * first)])
+# What is known of a column in a group is nine numbers: its cases, minimum, maximum and a centre near its mean, and
+# the weighted sums of the powers 0 to 4 of (x - centre) / (maximum - minimum), which neither overflow nor vanish.
+_NOTHING = np.array([0, math.nan, math.nan, math.nan, 0, 0, 0, 0, 0])
+
+
+def _block_powers(
+    columns: Sequence[Readable], weights: Readable | None, groups: Grouping | None, start: int, stop: int
+) -> Matrix:
+    """The nine numbers, by column, by group."""
+    order: Where = slice(None)
+    ends = np.array([stop - start])
+    if groups is not None:
+        codes = groups.codes(start, stop)
+        order = np.argsort(codes.astype(np.min_scalar_type(groups.size)), kind="stable")  # narrow ones sort fastest
+        ends = np.cumsum(np.bincount(codes, minlength=groups.size))
+    w = None if weights is None else weights.read(start, stop)[order]
+    return np.stack([_powers(column.read(start, stop)[order], w, ends) for column in columns], axis=1)
+
+
+def _powers(x: Vector, w: Vector | None, ends: Integers) -> Matrix:
+    """The nine numbers for each run of the values."""
+    if not (finite := np.isfinite(x)).all():
+        known = np.flatnonzero(finite)
+        x, w, ends = x[known], None if w is None else w[known], known.searchsorted(ends)
+    found = _NOTHING[:, None].repeat(len(ends), axis=1)
+    if not len(x):
+        return found
+    sizes = ends - np.append(0, ends[:-1])
+    cases, starts = sizes[sizes > 0], (ends - sizes)[sizes > 0]
+
+    def sums(a: Vector, b: Vector | None) -> Vector:
+        if b is not None and len(starts) == 1:
+            return np.dot(a, b)[None]
+        return np.add.reduceat(a if b is None else a * b, starts)
+
+    def by_row(values: Vector) -> Vector:
+        return values if len(starts) == 1 else values.repeat(cases)
+
+    low, high = np.minimum.reduceat(x, starts), np.maximum.reduceat(x, starts)
+    weight = cases if w is None else sums(w, None)
+    centre = np.minimum(np.maximum(sums(x, w) / weight, low), high)
+    first = x - by_row(centre)
+    first *= by_row(1 / _unit(low, high))
+    second = first * first
+    weighted = second if w is None else second * w
+    powers = sums(first, w), sums(weighted, None), sums(weighted, first), sums(weighted, second)
+    found[:, sizes > 0] = cases, low, high, centre, weight, *powers
+    return found
+
+
+def _unit(low: Vector, high: Vector) -> Vector:
+    return np.maximum(high - low, 1e-300)
+
+
+def _joined(a: Matrix, b: Matrix) -> Matrix:
+    return _pooled(np.stack([a, b], axis=1))
+
+
+def _pooled(parts: Matrix) -> Matrix:
+    """The nine numbers of several sets of rows together, which lie along the second axis."""
+    cases, lows, highs, centres, weights, *powers = parts
+    low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
+    centre = (np.nansum(centres * weights, axis=0) / weights.sum(axis=0)).clip(low, high)
+    shift, ratio = np.nan_to_num([centres - centre, highs - lows] / _unit(low, high))
+    sums = _shifted([weights, *(power * ratio**k for k, power in enumerate(powers, 1))], shift)
+    return np.array([cases.sum(axis=0), low, high, centre, *np.sum(sums, axis=1)])
+
+
+def _shifted(sums: Sequence[Any], d: Any) -> list[Any]:
+    """From the sums of the powers 0 to 4 of x, those of x + d."""
+    s0, s1, s2, s3, s4 = sums
+    return [
+        s0,
+        s1 + d * s0,
+        s2 + d * (2 * s1 + d * s0),
+        s3 + d * (3 * s2 + d * (3 * s1 + d * s0)),
+        s4 + d * (4 * s3 + d * (6 * s2 + d * (4 * s1 + d * s0))),
+    ]
+
+
+def _moments(cases: float, low: float, high: float, centre: float, *sums: float) -> Moments:
+    if not cases:
+        return Moments(math.nan, math.nan, math.nan, math.nan, math.nan, math.nan, 0)
+    offset = sums[1] / sums[0]  # of the mean from the centre, by rounding
+    weight, _, s2, s3, s4 = _shifted(sums, -offset)
+    m2, m3, m4 = max(s2 / weight, 0.0), s3 / weight, s4 / weight
+    deviation = (high - low) * math.sqrt(m2 * cases / (cases - 1)) if cases > 1 else math.nan
+    shape = (m3 / m2**1.5, m4 / m2**2) if m2**2 > 0 else (math.nan, math.nan)
+    return Moments(min(max(centre + (high - low) * offset, low), high), deviation, *shape, low, high, int(cases))
 
 
 def _successive(

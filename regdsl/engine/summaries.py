@@ -75,14 +75,16 @@ def _smoothed(ordered: Vector, width: float, least: int) -> Matrix:
     return np.array([grid, np.convolve(counts, kernel / (kernel.sum() * step), "same")])
 
 
-def cross_counts(rows: Rows, down: Grouping, across: Grouping, weights: Readable | None) -> Matrix:
-    counts = rows.reduce(partial(_cell_counts, down, across, weights), 4)
-    return counts.reshape(down.size, across.size).astype(float)
+def cross_counts(rows: Rows, down: Grouping, across: Grouping | None = None, weights: Readable | None = None) -> Matrix:
+    """The rows, or their weights, in each cell. With no `across`, there is one column."""
+    return rows.reduce(partial(_cell_counts, down, across, weights), 4).reshape(down.size, -1).astype(float)
 
 
-def _cell_counts(down: Grouping, across: Grouping, weights: Readable | None, start: int, stop: int) -> Vector:
-    cells = down.codes(start, stop) * across.size + across.codes(start, stop)
-    return np.bincount(cells, None if weights is None else weights.read(start, stop), down.size * across.size)
+def _cell_counts(down: Grouping, across: Grouping | None, weights: Readable | None, start: int, stop: int) -> Vector:
+    cells, count = down.codes(start, stop), down.size
+    if across is not None:
+        cells, count = cells * across.size + across.codes(start, stop), count * across.size
+    return np.bincount(cells, None if weights is None else weights.read(start, stop), count)
 
 
 def independence(counts: Matrix) -> Independence:

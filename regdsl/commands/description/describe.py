@@ -1,17 +1,19 @@
 """DSTAT."""
 
 from collections.abc import Iterator, Sequence
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
 
 from regdsl.columns import Series
 from regdsl.commands.shared.estimation import WTS, estimation
-from regdsl.commands.shared.strata import STR, frequencies, strata, stratifier
+from regdsl.commands.shared.strata import STR, frequencies, groups_of, strata, stratifier
 from regdsl.commands.shared.tables import matrix_table
 from regdsl.engine.compression import compress
-from regdsl.engine.moments import Moments, moments
-from regdsl.engine.summaries import quantiles
+from regdsl.engine.groups import Grouping
+from regdsl.engine.moments import Moments, group_moments
+from regdsl.engine.summaries import cross_counts, quantiles
 from regdsl.errors import counted
 from regdsl.memory import require_memory
 from regdsl.report.items import Cell, Item, Note, Table
@@ -69,35 +71,28 @@ def describe(session: Session, given: Statement) -> None:
     for option in ("All", "Quantiles", "Output"):
         if option in given and not numeric:
             raise given.error(option, f"{option} needs a numeric variable", "text gets only a frequency table")
-    found = [_moments(term, used) for term in numeric]
-    session.workspace.keep("LASTDSTA", np.array(found, dtype=float).reshape(-1, 7), lasting=True)
+    groups = groups_of(by, used) if by else None
+    found = group_moments(used.rows, [used.sample.reader(term.series) for term in numeric], used.weights, groups)
+    session.workspace.keep("LASTDSTA", np.array([own[-1] for own in found], float).reshape(-1, 7), lasting=True)
     if session.quiet:
         return
-    groups = list(strata(by, used)) if by else []
-    lines = [_Line(term.label, term.series, each, used.sample.size) for term, each in zip(numeric, found, strict=True)]
-    if by:
-        for term, whole in zip(numeric, lines, strict=True):
-            own = [_Line(level, term.series, _moments(term, part), part.sample.size) for level, part in groups]
-            tables = _moment_tables([*own, whole._replace(label="All")], by.label, "All" in given)
-            session.show(*(table._replace(title=term.label, breaks=[len(own)]) for table in tables))
+    if by and groups:
+        levels, sizes = [*map(by.series.shown, groups.levels.tolist()), "All"], _sizes(groups, used, found)
+        for term, own in zip(numeric, found, strict=True):
+            lines = list(map(_Line, levels, repeat(term.series), own, sizes))
+            tables = _moment_tables(lines, by.label, "All" in given)
+            session.show(*(table._replace(title=term.label, breaks=[groups.size]) for table in tables))
     elif numeric:
+        lines = [_Line(t.label, t.series, whole, used.sample.size) for t, [whole] in zip(numeric, found, strict=True)]
         session.show(*_moment_tables(lines, "Variable", "All" in given))
-    for suffix, part in [*((f", for {by.label} = {level}", part) for level, part in groups if by), ("", used)]:
+    parts = strata(by, used) if by and ("Quantiles" in given or output or categories) else ()
+    for suffix, part in [*((f", for {by.label} = {level}", part) for level, part in parts if by), ("", used)]:
         if "Quantiles" in given:
             session.show(_quantile_table(numeric, part, f"Quantiles{suffix}"))
         if output:
             session.show(*_association(numeric, part, output, suffix))
         session.show(*(frequencies(term, part, f"Frequencies{suffix}" if by else "") for term in categories))
     session.notes(used.notes)
-
-
-def _own_rows(term: Term, used: Estimation) -> Estimation:
-    return used._replace(sample=used.sample.complete([term.series]))
-
-
-def _moments(term: Term, used: Estimation) -> Moments:
-    own = _own_rows(term, used)
-    return moments(own.rows, own.sample.reader(term.series), own.weights)
 
 
 def _is_category(term: Term) -> bool:
@@ -116,6 +111,14 @@ def _columns(chosen: Sequence[Term], used: Estimation) -> list[Term]:
     return numeric
 
 
+def _sizes(groups: Grouping, used: Estimation, found: Sequence[Sequence[Moments]]) -> list[int]:
+    """The rows in each group, and then in all. A variable with no missing value has already counted them."""
+    for own in found:
+        if own[-1].cases == used.sample.size:
+            return [each.cases for each in own]
+    return [*map(int, cross_counts(used.rows, groups).ravel()), used.sample.size]
+
+
 def _moment_tables(lines: Sequence[_Line], heading: str, shapes: bool) -> Iterator[Table]:
     rows: list[list[Cell]] = []
     for label, series, each, size in lines:
@@ -131,10 +134,10 @@ def _moment_tables(lines: Sequence[_Line], heading: str, shapes: bool) -> Iterat
 def _quantile_table(numeric: Sequence[Term], used: Estimation, title: str) -> Table:
     columns: list[Sequence[Cell]] = [[_QUARTILES.get(percent, f"{percent}%") for percent in _PERCENTS]]
     for term in numeric:
-        sample, weight, *_ = _own_rows(term, used)
+        sample = used.sample.complete([term.series])
         found = [np.nan] * len(_PERCENTS)
         if sample.size:
-            weights = None if weight is None else sample.values(weight)
+            weights = None if used.weight is None else sample.values(used.weight)
             found = quantiles(sample.values(term.series), np.array(_PERCENTS) / 100, weights).tolist()
         columns.append([term.series.shown(value) for value in found] if term.series.kind == "date" else found)
     return Table(["", *(term.label for term in numeric)], list(zip(*columns, strict=True)), title)

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from regdsl.engine.blocks import ONES
 from regdsl.engine.groups import Grouping, grouping
 from regdsl.engine.summaries import cross_counts
 from regdsl.errors import Error, counted
@@ -40,7 +39,7 @@ def strata(term: Term, used: Estimation, most: int = _MOST_GROUPS) -> Iterator[t
     """Each group's name and rows, in sorted order. No row may lack the variable."""
     levels = groups_of(term, used, most).levels.tolist()
     parts: Iterable[tuple[float, Sample]] = used.sample.parts(term.series)
-    if len(levels) <= _FEW_GROUPS or term.series.on_disk:
+    if len(levels) <= _FEW_GROUPS:
         parts = ((level, used.sample.keeping(apply("=", term.series, level))) for level in levels)
     for level, sample in parts:
         yield term.series.shown(level), used._replace(sample=sample)
@@ -52,10 +51,7 @@ def frequencies(term: Term, used: Estimation, title: str = "", whole: bool = Fal
     levels = counts = np.empty(0)
     if own.sample.size:
         groups = grouping(own.rows, own.sample.reader(term.series))
-        levels, counts = (
-            groups.levels,
-            cross_counts(own.rows, groups, Grouping(ONES, np.ones(1), None), own.weights)[:, 0],
-        )
+        levels, counts = groups.levels, cross_counts(own.rows, groups, weights=own.weights).ravel()
     total, notes = float(counts.sum()), []
     if len(levels) > _MOST_LISTED and not whole:
         notes.append(f"The {_MOST_LISTED // 5} commonest of {len(levels):,} values; CROSSTAB lists them all.")
