@@ -9,22 +9,23 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import scipy
 
 from regdsl import progress
 from regdsl.arrays import Integers, Matrix, Vector
+from regdsl.engine.blends import Sparse, dense, on_rows, stand_in
 from regdsl.engine.blocks import ONES, Readable, Rows
 from regdsl.engine.compression import compress
-from regdsl.engine.effects import Effects, Sums, at_once, joined, net_of, sum_jobs
+from regdsl.engine.effects import Effects, at_once, crosstab, gram, largest_first
 from regdsl.engine.least_squares import LeastSquares, solve
+from regdsl.engine.removal import Removal, Sums, level_sums, lines_times
 from regdsl.engine.spans import independent
 from regdsl.errors import Error
 from regdsl.memory import require_memory
 
-Sparse = Any
 Operator = Callable[[Matrix], Matrix]
 
 # Each of these is a share of a column's spread.
@@ -47,65 +48,60 @@ class Linked(NamedTuple):
 
 
 class Swept(NamedTuple):
-    columns: list[Readable]  # net of the effects, but with their overall means
-    effects: list[Matrix]  # what was taken away: for each set, levels by columns, with a weighted mean of 0
-    sums: Sums
+    columns: list[Readable]  # net of the effects, but with their overall means; ONES comes first
+    sums: Sums  # of the columns after ONES
+    removal: Removal  # likewise
+    order: list[int]  # of the sets in `removal`
     noise: Vector  # for each column, the size of what rounding and iteration may have left
     links: list[Linked]
     rank: int  # the levels, less the redundant ones
 
+    def effects(self, weights: Vector) -> list[Vector]:
+        """Each set's effects in a combination of the columns after ONES. All but the first set's average 0."""
+        found, level = self.removal.of_combination(weights), self.sums.shifts @ weights
+        means = [np.average(each, weights=own.totals) for each, own in zip(found, self.removal.sets, strict=True)]
+        first, *others = (found[i] - means[i] for i in np.argsort(self.order))
+        return [first + level + sum(means), *others]
+
+    def net_cases(self, values: Matrix, codes: Sequence[Integers]) -> Matrix:
+        """Values of the first columns after ONES, a line for each case, net of the effects and of the means."""
+        taken = self.removal.of_cases([codes[j] for j in self.order]) + self.sums.shifts
+        return values - taken[:, : values.shape[1]]
+
 
 def sweep(rows: Rows, sets: Sequence[Effects], columns: Sequence[Readable], weights: Readable | None) -> Swept:
     """The first column must be ONES, and it stays so."""
+    order = largest_first(sets)
+    largest, *others = ordered = [sets[j] for j in order]
     levels = sum(each.size for each in sets)
     require_memory(rows.size * 4 * len(sets) + 8 * levels * len(columns), f"absorbing {levels:,} effects")
-    first, *others = order = sorted(range(len(sets)), key=lambda j: -sets[j].size)
-    jobs = [partial(crosstab, sets[first], sets[j], weights, merged=False) for j in others]
-    results = at_once(rows, [*jobs, *sum_jobs(sets, columns[1:], weights)])
-    tables, sums = results[: len(others)], joined(results[len(others) :])
-    found = [sums.by_level[first] / sets[first].totals[:, None]]
+    jobs = [partial(crosstab, largest, each, weights, merged=False) for each in others]
+    sums, *tables = at_once(rows, [partial(level_sums, rows, ordered, columns[1:], weights, centred=True), *jobs])
+    removal = Removal.one_way(largest, lines_times(sums.by_level[0], 1 / largest.totals))
     if others:
         meets = tables[0] if len(others) == 1 else scipy.sparse.hstack(tables, format="csr")
-        system = _System(meets, sets[first].totals, gram([sets[j] for j in others], weights), sets[others[0]].size)
-        rest = system.solve(np.vstack([sums.by_level[j] for j in others]) - meets.T @ found[0], sums.spreads)
-        found[0] -= (meets @ rest) / sets[first].totals[:, None]
-        found += np.split(rest, np.cumsum([sets[j].size for j in others[:-1]], dtype=int))
-    effects = [found[order.index(j)] for j in range(len(sets))]
-    effects = [table - each.totals @ table / each.totals.sum() for each, table in zip(sets, effects, strict=True)]
-    links = [_connect(table, (first, j)) for j, table in zip(others, tables, strict=True)]
+        system = _System(meets, largest.totals, gram(others, weights), others[0].size)
+        right = np.vstack([dense(table) for table in sums.by_level[1:]]) - dense(meets.T @ removal.own)
+        rest = system.solve(right, sums.spreads)
+        removal = Removal(ordered, removal.own, lines_times(meets, 1 / largest.totals), rest)
+    links = [_connect(table, (order[0], j)) for j, table in zip(order[1:], tables, strict=True)]
     # One level is redundant in each connected set of two effects, and one in each further effect.
     rank = levels - (max(link.number for link in links) + len(sets) - 2 if links else 0)
-    for i, j in itertools.combinations(others, 2):  # a prediction needs these links too
+    for i, j in itertools.combinations(order[1:], 2):  # a prediction needs these links too
         links.append(_connect(crosstab(sets[i], sets[j], weights, merged=False), (i, j)))
     noise = np.append(0.0, sums.spreads * (_ITERATED_NOISE if others else _ONE_WAY_NOISE))
-    return Swept([ONES, *net_of(columns[1:], sets, effects)], effects, sums, noise, links, rank)
+    blend = sums.blend and sums.blend._replace(offsets=sums.means[sums.blend.places])
+    return Swept([ONES, *removal.net(columns[1:], blend)], sums, removal, order, noise, links, rank)
 
 
 def within(rows: Rows, swept: Swept, weights: Readable | None) -> LeastSquares:
     """Least squares of the last column on the others. The first, ONES, stands for the mean of all the effects."""
-    *x, y = swept.columns
-    compressed = compress(rows, swept.columns, weights)
+    few, (*x, y), their_weights = stand_in(rows, swept.columns, weights)
+    compressed = compress(few, [*x, y], their_weights)
     kept, dependences = independent(compressed.take(range(len(x))), swept.noise[:-1])
-    fit = solve(compressed.take([*kept, len(x)]), rows, [x[j] for j in kept], y, weights)
-    return fit._replace(basis=fit.basis._replace(kept=[kept[j] for j in fit.basis.kept], dependences=dependences))
-
-
-def crosstab(a: Effects, b: Effects, weights: Readable | None, merged: bool = True) -> Sparse:
-    """The weight of each pair of levels. Unless `merged`, a pair keeps an entry for each row, which saves a sort."""
-    values = np.ones(len(a.codes)) if weights is None else weights.read(0, len(a.codes))
-    table = scipy.sparse.coo_array((values, (a.codes.astype(np.int32), b.codes.astype(np.int32))), (a.size, b.size))
-    table.has_canonical_format = not merged
-    return table.tocsr()
-
-
-def gram(sets: Sequence[Effects], weights: Readable | None) -> Sparse:
-    blocks: list[list[Sparse]] = [[None] * len(sets) for _ in sets]
-    for i, a in enumerate(sets):
-        blocks[i][i] = scipy.sparse.diags_array(a.totals)
-        for j, b in enumerate(sets[:i]):
-            blocks[i][j] = crosstab(a, b, weights)
-            blocks[j][i] = blocks[i][j].T
-    return scipy.sparse.block_array(blocks, format="csr")
+    fit = solve(compressed.take([*kept, len(x)]), few, [x[j] for j in kept], y, their_weights)
+    basis = fit.basis._replace(kept=[kept[j] for j in fit.basis.kept], dependences=dependences)
+    return on_rows(fit._replace(basis=basis), rows, swept.columns, weights)
 
 
 def _connect(table: Sparse, pair: tuple[int, int]) -> Linked:

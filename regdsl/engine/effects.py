@@ -1,17 +1,15 @@
-"""Sets of effects, such as one for each firm: their levels, their sums, and columns that are net of them.
-
-No indicators are formed. What is kept of the n rows is one integer for each set.
-"""
+"""Sets of effects, such as one for each firm: each row's level, and how the levels of several sets meet."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+import scipy
 
-from regdsl.arrays import Integers, Mask, Matrix, Vector
+from regdsl.arrays import Integers, Mask, Vector
+from regdsl.engine.blends import Sparse
 from regdsl.engine.blocks import Readable, Rows, Stored, threads
 from regdsl.engine.groups import Grouping
 
@@ -27,28 +25,6 @@ class Effects(NamedTuple):
     @property
     def size(self) -> int:
         return len(self.levels)
-
-
-class Sums(NamedTuple):
-    """Of some columns, under the weights."""
-
-    means: Vector
-    spreads: Vector  # the root of the sum of squares about the mean
-    by_level: list[Matrix]  # for each set of effects, levels by columns: the sums about the mean
-
-
-class Net(NamedTuple):
-    """A column less a value for the level that each row has in each set."""
-
-    column: Readable
-    codes: Sequence[Integers]
-    values: Sequence[Vector]
-
-    def read(self, start: int, stop: int) -> Vector:
-        taken = self.values[0].take(self.codes[0][start:stop])
-        for codes, values in zip(self.codes[1:], self.values[1:], strict=True):
-            taken += values.take(codes[start:stop])
-        return np.subtract(self.column.read(start, stop), taken, out=taken)
 
 
 def effects_of(rows: Rows, groups: Grouping, weights: Readable | None) -> Effects:
@@ -68,30 +44,32 @@ def as_grouping(effects: Effects) -> Grouping:
     return Grouping(Stored(effects.codes), numbers, numbers)
 
 
-def net_of(columns: Sequence[Readable], sets: Sequence[Effects], tables: Sequence[Matrix]) -> list[Readable]:
-    """Each table is levels by columns."""
-    codes, lines = [each.codes for each in sets], [np.ascontiguousarray(table.T) for table in tables]
-    return [Net(column, codes, [line[j] for line in lines]) for j, column in enumerate(columns)]
-
-
 def at_once(rows: Rows, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """The results of jobs that each run over all the rows."""
     return list((map if rows.size < _FEW_ROWS else threads)(lambda job: job(), jobs))
 
 
-def sum_jobs(sets: Sequence[Effects], columns: Sequence[Readable], weights: Readable | None) -> list[Callable[[], Any]]:
-    """A job for each column, since blocks of rows would each need a table of all the levels."""
-    whole = None if weights is None else weights.read(0, len(sets[0].codes))
-    return [partial(_column_sums, sets, column, whole) for column in columns]
+def crosstab(a: Effects, b: Effects, weights: Readable | None, merged: bool = True) -> Sparse:
+    """The weight of each pair of levels. Unless `merged`, a pair keeps an entry for each row, which saves a sort."""
+    values = np.ones(len(a.codes)) if weights is None else weights.read(0, len(a.codes))
+    table = scipy.sparse.coo_array((values, (a.codes.astype(np.int32), b.codes.astype(np.int32))), (a.size, b.size))
+    table.has_canonical_format = not merged
+    return table.tocsr()
 
 
-def joined(results: Sequence[Any]) -> Sums:
-    means, spreads, *tables = zip(*results, strict=True)
-    return Sums(np.array(means), np.array(spreads), [np.column_stack(table) for table in tables])
+def gram(sets: Sequence[Effects], weights: Readable | None) -> Sparse:
+    """The cross products of all their indicators."""
+    blocks: list[list[Sparse]] = [[None] * len(sets) for _ in sets]
+    for i, a in enumerate(sets):
+        blocks[i][i] = scipy.sparse.diags_array(a.totals)
+        for j, b in enumerate(sets[:i]):
+            blocks[i][j] = crosstab(a, b, weights)
+            blocks[j][i] = blocks[i][j].T
+    return scipy.sparse.block_array(blocks, format="csr")
 
 
-def level_sums(rows: Rows, sets: Sequence[Effects], columns: Sequence[Readable], weights: Readable | None) -> Sums:
-    return joined(at_once(rows, sum_jobs(sets, columns, weights)))
+def largest_first(sets: Sequence[Effects]) -> list[int]:
+    return sorted(range(len(sets)), key=lambda j: -sets[j].size)
 
 
 def singletons(sets: Sequence[Effects]) -> Mask | None:
@@ -141,12 +119,3 @@ def _tallied(levels: Vector, codes: Integers, weights: Readable | None) -> Effec
     counts = np.bincount(codes)
     totals = counts.astype(float) if weights is None else np.bincount(codes, weights.read(0, len(codes)))
     return Effects(levels, codes, counts, totals)
-
-
-def _column_sums(sets: Sequence[Effects], column: Readable, weights: Vector | None) -> tuple[Any, ...]:
-    values = column.read(0, len(sets[0].codes))
-    with np.errstate(all="ignore"):  # each thread has its own setting
-        mean = values.mean() if weights is None else values @ weights / weights.sum()
-        centred = values - mean
-        weighted = centred if weights is None else centred * weights
-        return mean, np.sqrt(centred @ weighted), *(np.bincount(each.codes, weighted) for each in sets)

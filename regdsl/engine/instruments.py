@@ -12,7 +12,7 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.engine.groups import Grouping
 from regdsl.engine.spans import Space, Span
 from regdsl.engine.statistic import Test
-from regdsl.engine.triangles import triangle
+from regdsl.engine.triangles import triangle, triangle_inverse
 
 _UNCORRELATED = 1e-8
 
@@ -117,7 +117,7 @@ def k_class(space: Space, equation: Equation, kappa: float = 1.0) -> Instrumente
     """Least squares of y on the fitted terms is 2SLS; LIML's k takes away a little more of what they leave out."""
     fitted, y, count = space.coordinates(equation.fitted), space.coordinates(equation.y), equation.terms.size
     both = triangle(np.column_stack([fitted, y]))
-    root, target = np.linalg.inv(both[:count, :count]), both[:count, count]
+    root, target = triangle_inverse(both[:count, :count]), both[:count, count]
     if kappa != 1:
         left = (equation.terms.axes - fitted) @ root
         shrink = np.linalg.inv(np.linalg.cholesky(np.eye(count) - (kappa - 1) * left.T @ left))

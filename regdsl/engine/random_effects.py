@@ -8,12 +8,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.absorption import crosstab
+from regdsl.arrays import Matrix, Vector
+from regdsl.engine.blends import Sparse, dense, fit_any, orthonormal
 from regdsl.engine.blocks import ONES, Readable, Rows, Stored
-from regdsl.engine.effects import Effects, Sums, level_sums, net_of
-from regdsl.engine.least_squares import LeastSquares, least_squares
+from regdsl.engine.effects import Effects, crosstab, largest_first
+from regdsl.engine.least_squares import LeastSquares
+from regdsl.engine.removal import Removal, Scaled, Sums, level_sums, lines_times
 from regdsl.engine.statistic import Test
+
+_NEARLY_FIXED = 0.999  # a theta beyond which the cross products of a blend would lose digits
 
 
 class Summed(NamedTuple):
@@ -25,27 +28,22 @@ class Summed(NamedTuple):
     sets: Sequence[Effects]
     sums: Sums
 
-    def means(self, which: int) -> Matrix:
-        """Levels by columns."""
-        return self.sums.by_level[which] / self.sets[which].totals[:, None] + self.sums.means
+    def means(self, which: int, shares: Vector | float = 1.0) -> Matrix | Sparse:
+        """Levels by columns: a share of the level's mean."""
+        return lines_times(self.sums.by_level[which], shares / self.sets[which].totals)
 
     def between(self, which: int, weights: Vector | None) -> LeastSquares:
         """Least squares on the means of each level."""
-        means = self.means(which)
-        rounding = 1e-12 * self.sums.spreads / math.sqrt(self.sets[which].totals.sum())
-        means[:, np.abs(means).max(axis=0) <= rounding] = 0.0  # what is left of a term that was centred in each group
-        lines = zip(self.columns, means.T.copy(), strict=True)
-        *x, y = [ONES if column is ONES else Stored(line) for column, line in lines]
-        return least_squares(Rows(self.sets[which].size), x, y, None if weights is None else Stored(weights))
-
-
-class _Scaled(NamedTuple):
-    column: Readable
-    codes: Integers
-    factors: Vector
-
-    def read(self, start: int, stop: int) -> Vector:
-        return self.column.read(start, stop) * self.factors.take(self.codes[start:stop])
+        effects, means, blend = self.sets[which], self.means(which), self.sums.blend
+        columns = list(self.columns)
+        plain = blend.others(len(columns)) if blend else list(range(len(columns)))
+        rounding = 1e-12 * self.sums.spreads / math.sqrt(effects.totals.sum())
+        for j, line in zip(plain, dense(means[:, plain]).T, strict=True):
+            if columns[j] is not ONES:  # a term that was centred in each group leaves only rounding
+                columns[j] = Stored(line * (np.abs(line).max() > rounding[j]))
+        if blend:
+            columns = blend._replace(factors=[means[:, blend.places]]).into(columns)
+        return fit_any(Rows(effects.size), columns, None if weights is None else Stored(weights))
 
 
 def summed(rows: Rows, columns: Sequence[Readable], weights: Readable | None, sets: Sequence[Effects]) -> Summed:
@@ -60,7 +58,7 @@ def swamy_arora(data: Summed, error_variance: float) -> Vector | None:
         fit, totals = data.between(i, effects.totals), effects.totals
         if (df := effects.size - len(fit.x)) < 1:
             return None
-        axes = fit.basis.whiten.T @ fit.block(0, effects.size)[0]
+        axes = orthonormal(fit)(0, effects.size)
         excess[i] = fit.error_sum - df * error_variance
         slopes[i, i] = totals.sum() - np.square(axes * totals).sum()
         if count == 2:  # unless the panel is balanced, the other effects also move these means
@@ -76,23 +74,27 @@ def shares(effects: Effects, ratio: float) -> Vector:
 
 def generalised(data: Summed, ratios: Vector) -> LeastSquares:
     """Least squares on columns so transformed that their errors are independent, with the variance of e."""
+    large = largest_first(data.sets)[0]
+    groups, theta, blend = data.sets[large], shares(data.sets[large], ratios[large]), data.sums.blend
+    if theta.max() > _NEARLY_FIXED:
+        blend = None
     if len(data.sets) == 2:
-        *x, y = _two_way(data, ratios)
-        return least_squares(data.rows, x, y, data.weights)
+        return fit_any(
+            data.rows, _two_way(data, large, theta, ratios[1 - large]).net(data.columns, blend), data.weights
+        )
     # Dividing each row by 1 - theta and weighting it back keeps the constant a constant, which the solver likes.
-    codes, theta = data.sets[0].codes, shares(data.sets[0], ratios[0])
-    net = zip(data.columns, net_of(data.columns, data.sets, [theta[:, None] * data.means(0)]), strict=True)
-    scaled = [ONES if column is ONES else _Scaled(each, codes, 1 / (1 - theta)) for column, each in net]
-    return least_squares(data.rows, scaled[:-1], scaled[-1], _Scaled(data.weights or ONES, codes, np.square(1 - theta)))
+    net = Removal.one_way(groups, data.means(0, theta)).net(data.columns, blend, 1 / (1 - theta))
+    columns = [ONES if column is ONES else each for column, each in zip(data.columns, net, strict=True)]
+    return fit_any(data.rows, columns, Scaled(data.weights or ONES, groups.codes, np.square(1 - theta)))
 
 
 def breusch_pagan(pooled: LeastSquares, sets: Sequence[Effects]) -> Test:
     """The LM test of no random effects, in Baltagi and Li's form for unbalanced panels."""
     rows, n = pooled.rows, pooled.rows.size
-    sums = level_sums(rows, sets, [Stored(rows.collect(pooled.read, len(pooled.x) + 1))], pooled.weights)
+    sums = level_sums(rows, sets, [Stored(rows.collect(pooled.read, pooled.width))], pooled.weights)
     statistic = 0.0
-    for effects, about_mean in zip(sets, sums.by_level, strict=True):
-        totals, whole = about_mean[:, 0] + sums.means[0] * effects.totals, effects.totals.sum()
+    for effects, table in zip(sets, sums.by_level, strict=True):
+        totals, whole = table[:, 0], effects.totals.sum()
         excess = totals @ totals / (pooled.error_sum / n) - whole
         statistic += excess**2 / (2 * (effects.totals @ effects.totals - whole**2 / n))
     return Test(float(statistic), len(sets))
@@ -108,16 +110,13 @@ def hausman(distance: Vector, consistent: Matrix, efficient: Matrix) -> Test:
     return Test(float(statistic), len(distance))
 
 
-def _two_way(data: Summed, ratios: Vector) -> list[Readable]:
+def _two_way(data: Summed, large: int, theta: Vector, ratio: float) -> Removal:
     """Take theta of the larger set's means away, then whiten what that leaves of the smaller set's effects."""
-    large, small = sorted((0, 1), key=lambda j: -data.sets[j].size)
-    groups, periods = data.sets[large], data.sets[small]
-    theta, table, means = shares(groups, ratios[large]), crosstab(groups, periods, data.weights), data.means(large)
-    twice = theta * (2 - theta)  # the share that two such steps take
-    products = np.diag(periods.totals) - (table.T @ (table * (twice / groups.totals)[:, None])).toarray()
-    sums = data.means(small) * periods.totals[:, None] - table.T @ (twice[:, None] * means)
+    groups, periods = data.sets[large], data.sets[1 - large]
+    table, twice = crosstab(groups, periods, data.weights), theta * (2 - theta)  # the share that two such steps take
+    products = np.diag(periods.totals) - dense(table.T @ lines_times(table, twice / groups.totals))
+    sums = dense(data.sums.by_level[1 - large]) - dense(table.T @ data.means(large, twice))
     roots, vectors = np.linalg.eigh(products)
-    stretch = np.sqrt(1 + ratios[small] * roots.clip(0))
-    taken = vectors @ ((ratios[small] / (stretch * (1 + stretch)))[:, None] * (vectors.T @ sums))
-    left = means - (table @ taken) / groups.totals[:, None]
-    return net_of(data.columns, [groups, periods], [theta[:, None] * left, taken])
+    stretch = np.sqrt(1 + ratio * roots.clip(0))
+    taken = vectors @ ((ratio / (stretch * (1 + stretch)))[:, None] * (vectors.T @ sums))
+    return Removal([groups, periods], data.means(large, theta), lines_times(table, theta / groups.totals), taken)

@@ -1,4 +1,4 @@
-"""Serial correlation: Newey and West's covariance, first-order errors, correlograms and the Dickey-Fuller test."""
+"""Serial correlation: Newey and West's covariance, correlograms and the Dickey-Fuller test."""
 
 from __future__ import annotations
 
@@ -12,15 +12,12 @@ import scipy
 
 from regdsl.arrays import Matrix, Vector, Where
 from regdsl.columns import row_numbers
-from regdsl.engine.blocks import ONES, Readable, Rows, Step, Stored, gather
-from regdsl.engine.compression import compress
-from regdsl.engine.covariance import orthonormal_scores
+from regdsl.engine.blends import Sparse
+from regdsl.engine.blocks import ONES, Readable, Rows, Step
+from regdsl.engine.covariance import orthonormal_scores, sparse_scores, transformed
 from regdsl.engine.least_squares import LeastSquares, least_squares
 from regdsl.engine.moments import extent
 from regdsl.engine.statistic import Test
-from regdsl.errors import Error
-
-_RHO_TOLERANCE = 1e-9
 
 # MacKinnon (2010): the 1%, 5% and 10% points as cubics in 1/n, with a constant and then with a trend too.
 _CRITICAL = (
@@ -62,72 +59,14 @@ class _Trend:
         return np.arange(start, stop, dtype=float)
 
 
-class _QuasiChanges(NamedTuple):
-    """(x - rho x[-1]) / (1 - rho), after the first x itself. So scaled, a constant stays what it is."""
-
-    column: Readable
-    rho: float
-
-    def read(self, start: int, stop: int) -> Vector:
-        values = self.column.read(max(start - 1, 0), stop)
-        changes = values[:-1] + np.diff(values) / (1 - self.rho)
-        return changes if start else np.append(values[:1], changes)
-
-
-class _QuasiWeights(NamedTuple):
-    """They turn _QuasiChanges into Prais and Winsten's transformation."""
-
-    rho: float
-
-    def read(self, start: int, stop: int) -> Vector:
-        weights = np.full(stop - start, (1 - self.rho) ** 2)
-        weights[: int(start == 0)] = 1 - self.rho**2
-        return weights
-
-
-class FirstOrder(NamedTuple):
-    solved: LeastSquares  # on the transformed rows
-    rho: float  # the last one used
-    durbin_watson: float  # of y - Xb
-    steps: int
-    converged: bool
-
-
 def newey_west(fit: LeastSquares, lags: int, places: Step[Where]) -> Matrix:
     """The covariance in the fit's orthonormal basis. `places` gives the rows' own numbers, which must rise."""
+    if 2 * lags < len(fit.x) and (sparse := sparse_scores(fit)):
+        half = fit.rows.reduce(partial(_weighted_pairs, sparse[0], places, lags + 1), fit.width + 2 * lags).toarray()
+        return transformed(sparse[1], half + half.T)
     scores, bread = orthonormal_scores(fit)
     meat = fit.rows.reduce(partial(_windows, scores, places, lags + 1, fit.rows.size), 4 * len(fit.x))
-    middle: Matrix = bread @ meat @ bread.T
-    return (middle + middle.T) / 2
-
-
-def first_order(rows: Rows, columns: Sequence[Readable], most: int, drop_first: bool) -> FirstOrder:
-    """Iterate on rho = 1 - DW/2, from least squares of the last column on the others.
-
-    The levels and changes are compressed once, so only the final fit reads the rows again.
-    """
-    count, pairs = len(columns), rows._replace(size=rows.size - 1)
-    varying = [j for j, column in enumerate(columns) if column is not ONES]
-    root = compress(pairs, [*columns, *(Changes(columns[j]) for j in varying)]).root
-    before, changes, first = root[:, :count], np.zeros((len(root), count)), gather(columns, 0, 1).T
-    changes[:, varying] = root[:, count:]
-    levels = np.vstack([first, before + changes])
-
-    def durbin_watson_at(lines: Matrix) -> float:
-        *x, y = map(Stored, lines.T)
-        fit = least_squares(Rows(len(lines)), x, y)
-        residual = np.append(-np.bincount(fit.basis.kept, fit.coefficients, count - 1), 1.0)
-        return float(np.square(changes @ residual).sum() / np.square(levels @ residual).sum())
-
-    dw, converged, steps = durbin_watson_at(levels), False, 0
-    while steps < most and not converged:
-        if not abs(rho := 1 - dw / 2) < 1:
-            raise Error("rho cannot be estimated: the residuals do not change from row to row", "add One to Rhs")
-        dw = durbin_watson_at(np.vstack([first * math.sqrt(1 - rho**2), changes + (1 - rho) * before])[drop_first:])
-        converged, steps = abs(1 - dw / 2 - rho) <= _RHO_TOLERANCE, steps + 1
-    *x, y = (each if each is ONES else Onward(_QuasiChanges(each, rho), drop_first) for each in columns)
-    solved = least_squares(pairs if drop_first else rows, x, y, Onward(_QuasiWeights(rho), drop_first))
-    return FirstOrder(solved, rho, dw, steps, converged)
+    return transformed(bread, meat)
 
 
 def autocorrelations(rows: Rows, column: Readable, lags: int) -> Vector:
@@ -194,6 +133,15 @@ def _windows(scores: Step[Matrix], places: Step[Where], width: int, size: int, s
         entered, left = np.searchsorted(time, events, "right"), np.searchsorted(time, events - width, "right")
         sums = (running[:, entered] - running[:, left]) * np.sqrt(np.diff(events, append=end))
     return np.dot(sums, sums.T) / width
+
+
+def _weighted_pairs(scores: Step[Sparse], places: Step[Where], width: int, start: int, stop: int) -> Sparse:
+    """Half of the meat from sparse scores: each row of the block, times itself and the rows before it."""
+    first = max(start - width, 0)
+    block, time = scores(first, stop), row_numbers(places(first, stop))
+    bands = [(1 - (time[lag:] - time[:-lag]) / width).clip(0) for lag in range(1, min(width, len(time)))]
+    weights = scipy.sparse.diags_array([np.full(len(time), 0.5), *bands], offsets=range(len(bands) + 1), format="csc")
+    return block @ weights[:, start - first :] @ block[:, start - first :].T
 
 
 def _lagged_products(column: Readable, mean: float, unit: float, lags: int, start: int, stop: int) -> Vector:

@@ -7,17 +7,17 @@ products as its n rows, so only a sandwich covariance reads the rows again.
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from regdsl.arrays import Mask, Matrix, Vector
-from regdsl.engine.blocks import Readable, Rows, gather
+from regdsl.engine.blends import stand_in
+from regdsl.engine.blocks import Readable, Rows
 from regdsl.engine.compression import Basis, Compressed, compress, orthonormalise
-from regdsl.engine.covariance import sandwich
 from regdsl.engine.groups import Grouping
 from regdsl.engine.rank import Dependence
+from regdsl.engine.scores import Scores
 
 _ROUNDING = 1e-12  # the share of a column's size below which `orthonormalise` takes what is left of it for 0
 
@@ -84,12 +84,11 @@ class Space(NamedTuple):
     ) -> Matrix:
         """Score k is the product of the combinations x[:, k] and e[:, owners[k]]."""
         centre = np.append(0.0, self.compressed.means[1:])
-        scores = partial(_scores, self.columns, centre, self.weights, np.hstack([x, e]).T.copy(), owners)
-        return sandwich(self.rows, scores, bread, groups)
+        return Scores(self.rows, self.columns, centre, self.weights, x, e, owners).sandwich(bread, groups)
 
 
 def space_of(rows: Rows, columns: Sequence[Readable], weights: Readable | None, noise: Vector | None = None) -> Space:
-    return Space(rows, columns, weights, compress(rows, columns, weights), noise)
+    return Space(rows, columns, weights, compress(*stand_in(rows, columns, weights)), noise)
 
 
 def independent(compressed: Compressed, noise: Vector) -> tuple[list[int], list[Dependence]]:
@@ -99,19 +98,3 @@ def independent(compressed: Compressed, noise: Vector) -> tuple[list[int], list[
     basis = orthonormalise(compressed._replace(root=root, inflation=np.inf))
     vanished = np.linalg.norm(root[1:], axis=0) <= _ROUNDING * root[0]
     return basis.kept, [each._replace(earlier=[0]) if vanished[each.column] else each for each in basis.dependences]
-
-
-def _scores(
-    columns: Sequence[Readable],
-    centre: Vector,
-    weights: Readable | None,
-    lines: Matrix,
-    owners: Sequence[int],
-    *at: int,
-) -> Matrix:
-    values = np.dot(lines, gather(columns, at[0], at[1], centre))
-    x, residuals = values[: len(owners)], values[len(owners) :]
-    if weights is not None:
-        residuals *= weights.read(*at)
-    x *= residuals if len(residuals) == 1 else residuals[owners]
-    return x

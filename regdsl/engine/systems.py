@@ -13,7 +13,7 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.engine.groups import Grouping
 from regdsl.engine.instruments import Equation
 from regdsl.engine.spans import Space
-from regdsl.engine.triangles import triangle
+from regdsl.engine.triangles import triangle, triangle_inverse
 
 _TOLERANCE = 1e-9  # of a step, in standard errors
 _DEPENDENT = 1e-7
@@ -93,7 +93,7 @@ class System:
         whiten, count = np.linalg.inv(lower), len(self.owners)
         stacked = (whiten[:, None, self.owners] * self.x).reshape(-1, count)
         both = triangle(np.column_stack([stacked, (whiten @ self.y.T).ravel()]))
-        root = np.linalg.inv(both[:count, :count])
+        root = triangle_inverse(both[:count, :count])
         along = root @ both[:count, count]
         if restricted is None:
             return along, root

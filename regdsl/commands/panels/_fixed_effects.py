@@ -2,11 +2,12 @@
 
 import math
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector
+from regdsl.arrays import Vector
 from regdsl.columns import Series
 from regdsl.commands.panels._groups import Grouped
 from regdsl.commands.panels._transformed import transformed
@@ -17,10 +18,9 @@ from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.ols_report import caution_notes, kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine.absorption import Swept, sweep, within
-from regdsl.engine.blocks import ONES, Stored
-from regdsl.engine.covariance import in_own_terms, robust_middle
+from regdsl.engine.blocks import ONES
 from regdsl.engine.least_squares import LeastSquares
-from regdsl.engine.leverage import MOST_LEVELS, effect_variances, has_variances, leverage_weights
+from regdsl.engine.leverage import MOST_LEVELS, effect_variances, has_variances, robust
 from regdsl.engine.rank import Dependence
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error, listed
@@ -62,9 +62,7 @@ class FixedEffects(NamedTuple):
             return None
         lines = [cases.values(as_series(each)) for each in (*places, *map(margins.place, posed.design.columns[1:]))]
         codes = [np.nan_to_num(line).astype(np.intp) for line in lines[: len(sets)]]
-        x = np.column_stack(lines[len(sets) :]) - self.swept.sums.means[:-1]
-        for table, levels in zip(self.swept.effects, codes, strict=True):
-            x -= table[levels, :-1]
+        x = self.swept.net_cases(np.column_stack(lines[len(sets) :]), codes)
         slopes = Delta(inner).errors(np.pad(x, ((0, 0), (1, 0))))
         variance = inner.details.variance
         errors = np.sqrt(slopes**2 + variance * effect_variances(sets, posed.used.weights, codes))
@@ -113,13 +111,14 @@ def require_slopes(given: Statement, slopes: int) -> None:
 def fixed_fit(given: Statement, grouped: Grouped, swept: Swept, solved: LeastSquares) -> Fit:
     posed, n = grouped.posed, solved.rows.size
     counted_effects = grouped.counted_in_k(swept) if posed.used.clusters else swept.rank - 1
-    details, covariance = ols.regression(given, posed, solved, counted_effects)
-    details = details._replace(df=n - len(solved.x) - swept.rank + 1)
     for name in {"Hc2", "Hc3"} & given.keys():
-        middle = _with_leverage(given, name, grouped, solved)
-        details, covariance = details._replace(middle=middle), in_own_terms(solved, middle)
+        if not has_variances(grouped.sets):
+            message = f"{name} takes at most {MOST_LEVELS:,} effects beside those of the largest set"
+            raise given.error(name, message, "use Robust or Cluster")
+    details, covariance = ols.regression(given, posed, solved, counted_effects, partial(robust, sets=grouped.sets))
+    details = details._replace(df=n - len(solved.x) - swept.rank + 1)
     inner = ols.linear_fit("Fixed effects", posed, details, covariance)
-    effects = grouped.effects(swept, np.append(-inner.params[1:], 1.0), inner.params[0])
+    effects = swept.effects(np.append(-inner.params[1:], 1.0))
     total = float(swept.sums.spreads[-1] ** 2)
     fit = transformed(
         inner,
@@ -132,15 +131,6 @@ def fixed_fit(given: Statement, grouped: Grouped, swept: Swept, solved: LeastSqu
     )
     fit = fit._replace(details=FixedEffects(inner, grouped, swept), family={"model": "least squares"})
     return net_of_effects(fit, grouped, swept, effects)
-
-
-def _with_leverage(given: Statement, name: str, grouped: Grouped, solved: LeastSquares) -> Matrix:
-    """Hc2 or Hc3, where a row's leverage counts its effects too."""
-    if not has_variances(grouped.sets):
-        message = f"{name} takes at most {MOST_LEVELS:,} effects beside those of the largest set"
-        raise given.error(name, message, "use Robust or Cluster")
-    weights = leverage_weights(solved, grouped.sets, int(name[-1]) - 1)
-    return robust_middle(solved._replace(weights=Stored(weights)))
 
 
 def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, effects: Sequence[Vector]) -> Fit:

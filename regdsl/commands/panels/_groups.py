@@ -60,11 +60,6 @@ class Grouped(NamedTuple):
         apart = [each for each in self.sets if not any(nested(each, groups) for groups in clusters)]
         return min(swept.rank - 1, sum(each.size - 1 for each in apart))
 
-    def effects(self, swept: Swept, weights: Vector, mean: float) -> list[Vector]:
-        """Those of a residual that is this combination of the columns; the first set carries their overall mean."""
-        first, *others = (table @ weights for table in swept.effects)
-        return [first + mean, *others]
-
     def prediction(self, swept: Swept, effects: Sequence[Vector]) -> Formula:
         """The index plus each row's effects. Levels that the data never link have no sum that is determined."""
         parts: list[Formula] = [Parameter(0), *map(self._by_level, range(len(effects)), effects)]

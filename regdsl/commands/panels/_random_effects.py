@@ -15,7 +15,7 @@ from regdsl.commands.shared.specification import as_kept, test_table
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import random_effects
 from regdsl.engine.least_squares import LeastSquares
-from regdsl.engine.leverage import MOST_LEVELS, has_variances
+from regdsl.engine.leverage import MOST_LEVELS, has_variances, robust
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error, listed
 from regdsl.report.items import Cell, Facts, Heading, Item, Note, Paragraph
@@ -48,7 +48,7 @@ class RandomEffects:
             self.solved = random_effects.generalised(data, self.variances / self.error_variance)
         else:
             self.solved, self.error_variance = self.pooled, _variance(self.pooled)
-        self.regression, covariance = ols.regression(given, posed, self.solved)
+        self.regression, covariance = ols.regression(given, posed, self.solved, robust=robust)
         self.covariance = covariance if self.errors_are else _classical(self.solved, self.error_variance)
 
     def fit(self) -> Fit:
@@ -145,13 +145,13 @@ def random_report(fit: Fit) -> Iterator[Item]:
 
 
 def _tests(found: RandomEffects) -> Iterator[Item]:
-    hausman, robust = found.hausman, bool(found.errors_are)
+    hausman = found.hausman
     tests = [
         ("Fixed effects against pooled", found.f_test),
         ("Random against pooled (Breusch-Pagan)", found.lm_test),
         ("Fixed against random (Hausman)", hausman),
     ]
-    yield from test_table(tests, "These tests use the classical covariances." * robust)
+    yield from test_table(tests, "These tests use the classical covariances." * bool(found.errors_are))
     if not hausman.restrictions:
         yield Note("There is no Hausman test: no slope is estimated by both fixed and random effects.")
     elif math.isnan(hausman.statistic):

@@ -112,7 +112,7 @@ class TwoStage:
             return fit
         grouped, swept = self.absorbed
         residual = np.bincount([self.y, *self.x], [1.0, *-params], len(swept.columns))
-        effects = grouped.effects(swept, residual[1:], params[0])
+        effects = swept.effects(residual[1:])
         fit = fit._replace(results={**fit.results, "alphafe": effects[0][:, None]})
         if "Fixed" in self.given:
             fit = fit._replace(units=grouped.ids[0].series)

@@ -21,6 +21,7 @@ from regdsl.engine.blocks import Rows, Stored
 from regdsl.engine.effects import level_values
 from regdsl.engine.groups import Grouping, grouping
 from regdsl.engine.least_squares import LeastSquares, least_squares
+from regdsl.engine.leverage import robust
 from regdsl.engine.random_effects import summed
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error, counted
@@ -181,7 +182,7 @@ def _between(given: Statement, grouped: Grouped) -> tuple[Fit, Report]:
     by_group = posed._replace(
         used=used._replace(weight=None, clusters=[_of_groups(given, grouped, c) for c in used.clusters])
     )
-    fit = ols.linear_fit("Between groups", by_group, *ols.regression(given, by_group, solved))
+    fit = ols.linear_fit("Between groups", by_group, *ols.regression(given, by_group, solved, robust=robust))
     fit = fit._replace(estimation=used, loglik=fit.loglik + (0.0 if weights is None else np.log(weights).sum() / 2))
     same = ("ssqrd", "s", "sumsqdev", "rsqrd", "arsqrd", "fstat", "degfrdm", "sy", "ybar")
     return transformed(fit, same), functools.partial(_brief_report, fit)

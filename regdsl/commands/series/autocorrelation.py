@@ -14,13 +14,17 @@ from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, WTS, require_row
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
 from regdsl.commands.shared.ols_report import kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
-from regdsl.engine import serial
+from regdsl.engine import first_order as engine
+from regdsl.engine.blends import residuals
+from regdsl.engine.blocks import Stored
 from regdsl.engine.groups import grouping
+from regdsl.engine.leverage import robust
+from regdsl.engine.moments import durbin_watson
 from regdsl.engine.rank import Dependence
+from regdsl.engine.serial import Onward
 from regdsl.errors import Error
 from regdsl.report.items import Facts, Heading, Item, Note
 from regdsl.runtime.fit import Fit
-from regdsl.runtime.formulas import apply, as_series
 from regdsl.runtime.options import FLAG, NUMBER, Option, choice
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -103,10 +107,7 @@ def _first_order(session: Session, given: Statement, posed: ols.Problem) -> tupl
     if plain.error_sum <= 1e-24 * plain.total_sum:
         raise Error("least squares fits exactly, so rho cannot be estimated", "leave out AR1")
     most = session.whole(given, "Maxit", _MOST_STEPS, 1)
-    series: list[Series] = [*(posed.design.columns[j] for j in plain.basis.kept), posed.outcome.series]
-    if (weight := posed.used.weight) is not None:
-        series = [as_series(apply("*", each, apply("sqr", weight))) for each in series]
-    found = serial.first_order(plain.rows, posed.used.read(series), most, corc)
+    found = engine.first_order(plain, most, corc)
     unconverged = most > 1 and not found.converged
     if unconverged and "Maxit" not in given:
         hint = "if it is near 1, fit the first differences; Maxit = 1 gives the two-step estimator"
@@ -115,11 +116,11 @@ def _first_order(session: Session, given: Statement, posed: ols.Problem) -> tupl
     solved = found.solved._replace(basis=basis._replace(kept=[plain.basis.kept[j] for j in basis.kept]))
     title = f"AR(1) errors, by {'Cochrane-Orcutt' if corc else 'Prais-Winsten'}"
     if corc:  # the transformed rows start at the second
-        clusters = [grouping(solved.rows, serial.Onward(each.ids, 1)) for each in posed.used.clusters]
+        clusters = [grouping(solved.rows, Onward(each.ids, 1)) for each in posed.used.clusters]
         if any(each.size < 2 for each in clusters):
             raise given.error("Cluster", "without the first row there is only one cluster", "it needs several")
         posed = posed._replace(used=posed.used._replace(clusters=clusters))
-    inner = ols.linear_fit(title, posed, *ols.regression(given, posed, solved))
+    inner = ols.linear_fit(title, posed, *ols.regression(given, posed, solved, robust=robust))
     fit = transformed(
         inner,
         ("ssqrd", "s", "sumsqdev", "degfrdm"),
@@ -134,7 +135,8 @@ def _first_order(session: Session, given: Statement, posed: ols.Problem) -> tupl
     return fit, partial(_report, found, [*plain.basis.dependences, *lost])
 
 
-def _report(found: serial.FirstOrder, dependences: list[Dependence], fit: Fit) -> Iterator[Item]:
+def _report(found: engine.FirstOrder, dependences: list[Dependence], fit: Fit) -> Iterator[Item]:
+    solved = found.solved
     yield Heading(f"{fit.title}: {fit.lhs}")
     yield coefficient_table(fit, fit.details.errors_are)
     yield Facts(
@@ -146,7 +148,10 @@ def _report(found: serial.FirstOrder, dependences: list[Dependence], fit: Fit) -
             ("Standard error, s", kept(fit, "s")),
             ("Log likelihood", fit.loglik),
             ("Durbin-Watson of y - Xb", found.durbin_watson),
-            ("The same, once transformed", kept(fit.details.inner, "dw")),
+            (
+                "The same, once transformed",
+                durbin_watson(solved.rows, Stored(residuals(solved)), solved.weights, slice, 1),
+            ),
         ]
     )
     if kept(fit, "exitcode"):
