@@ -1,16 +1,17 @@
 """A formula that reads its own lag, computed row by row."""
 
-import itertools
 import math
-from collections import deque
+import operator
 from collections.abc import Iterable
+from itertools import repeat
+from typing import Any
 
 import numpy as np
 
 from regdsl.arrays import Integers, Vector
 from regdsl.columns import Series
 from regdsl.memory import require_column
-from regdsl.runtime.formulas import Apply, Formula, Lag, Variable, leaves
+from regdsl.runtime.formulas import Apply, Formula, Lag, Variable, as_series, leaves
 from regdsl.runtime.operations import OPERATIONS
 from regdsl.runtime.workspace import Workspace
 
@@ -21,15 +22,18 @@ def reads_own_lag(formula: Formula, key: str) -> bool:
 
 def row_by_row(formula: Series, old: Variable, workspace: Workspace) -> Vector:
     """A value for every row of the data: the formula's within the sample, and the old one elsewhere."""
-    require_column(12 * workspace.total)  # as Python's own numbers, which take more room
-    rows = np.flatnonzero(workspace.sample.membership(workspace.total).at(slice(0, workspace.total)))
+    require_column(4 * workspace.total)
+    everywhere = slice(0, workspace.total)
+    rows = np.flatnonzero(workspace.sample.membership(workspace.total).at(everywhere))
     if workspace.panel is not None and workspace.panel.time is not None:
         rows = rows[np.argsort(workspace.panel.time.values[rows], kind="stable")]
-    values = [*old.at(slice(0, workspace.total)).tolist(), math.nan]  # a lag with no row reads the last entry
-    steps = _steps(formula, old.key, rows, values)
+    values = np.append(old.at(everywhere), math.nan)  # a lag with no row reads the last entry
+    remaining, rows = _fill_plain_branches(formula, old.key, rows, values)
+    cells: Any = values.data  # a memoryview takes single numbers faster than an array does
     # Iterators are lazy, so each row's lag is read only after the row before it has been stored.
-    deque(map(values.__setitem__, rows.data, steps), maxlen=0)
-    return np.array(values[:-1])
+    for row, value in zip(rows.data, _steps(remaining, old.key, rows, values), strict=False):
+        cells[row] = value
+    return values[:-1]
 
 
 def _own_lag(leaf: Formula, key: str) -> Lag | None:
@@ -37,12 +41,25 @@ def _own_lag(leaf: Formula, key: str) -> Lag | None:
     return lag if isinstance(lag, Lag) and lag.variable.key == key and lag.shift < 0 else None
 
 
-def _steps(part: Formula, key: str, rows: Integers, values: list[float]) -> Iterable[float]:
+def _fill_plain_branches(formula: Formula, key: str, rows: Integers, values: Vector) -> tuple[Formula, Integers]:
+    """Under an If in which only one branch reads the lag, fill the other rows at once. Gives what is left to do."""
+    if not (isinstance(formula, Apply) and formula.name == "_choose"):
+        return formula, rows
+    condition, *branches = formula.arguments
+    recursive = [place for place, branch in enumerate(branches) if reads_own_lag(branch, key)]
+    if len(recursive) != 1 or reads_own_lag(condition, key):
+        return formula, rows
+    taken = OPERATIONS["_choose"].compute(as_series(condition).at(rows), 0, 1, 2) == recursive[0]
+    values[rows[~taken]] = formula.at(rows[~taken])
+    return _fill_plain_branches(branches[recursive[0]], key, rows[taken], values)
+
+
+def _steps(part: Formula, key: str, rows: Integers, values: Vector) -> Iterable[float]:
     """A part's value in each row in turn. Whatever does not depend on the lag is computed beforehand."""
     if isinstance(part, float):
-        return itertools.repeat(part)
+        return repeat(part)
     if (lag := _own_lag(part, key)) is not None:
-        return map(values.__getitem__, lag.partners(rows).data)
+        return map(operator.getitem, repeat(values.data), lag.partners(rows).data)
     if not isinstance(part, Apply) or not reads_own_lag(part, key):
         return np.ascontiguousarray(part.at(rows), dtype=float).data
     compute = _choose if part.name == "_choose" else OPERATIONS[part.name].compute
