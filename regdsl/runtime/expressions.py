@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from regdsl.arrays import Matrix
-from regdsl.columns import Series
+from regdsl.columns import MISSING_CODE, Series
 from regdsl.errors import Error, suggest
 from regdsl.runtime import functions, unbuilt
 from regdsl.runtime.formulas import Apply, Constant, Day, Formula, Lag, Variable, apply, as_series, on_shared_levels
-from regdsl.runtime.operations import MISSING_CODE
 from regdsl.runtime.workspace import Namelist, Value, Workspace, kind_of
 from regdsl.syntax.nodes import (
     Binary,
@@ -120,11 +119,8 @@ class Scope:
         if operator in _COMPARISONS:
             return self._compare(operator, left, right)
         a, b = _RULES[type(left)](self, left), _RULES[type(right)](self, right)
-        if (type(a) is float or getattr(a, "kind", 0) == "number") and (
-            type(b) is float or getattr(b, "kind", 0) == "number"
-        ):
-            by_row = operator != "^" and (type(a) is not float or type(b) is not float)
-            return Apply(operator, (a, b)) if by_row else apply(operator, a, b)  # the usual case, in the fewest steps
+        if _is_number(a) and _is_number(b):
+            return apply(operator, a, b)
         a, b = self._numeric(a, left), self._numeric(b, right)
         result = apply(operator, a, b)
         return _dated(result) if (is_date(a), is_date(b)) in _STILL_DATES.get(operator, ()) else result
@@ -153,19 +149,24 @@ class Scope:
         return Variable(f"{variable.name}[{shift:+}]", Lag(variable, shift, workspace.total, links))
 
     def call(self, node: Call) -> Value:
-        callee = node.callee
-        if (function := functions.FUNCTIONS.get(callee.key)) is not None:
+        if (function := functions.FUNCTIONS.get(node.callee.key)) is not None:
             return function.call(self, node)
-        if self.workspace.find(callee.key) is None and callee.key not in (self.local or ()):
-            if callee.key.upper() in unbuilt.FUNCTIONS:
-                raise unbuilt.not_built(f"LIMDEP's function {callee.name}", callee.span)
-            unknown = self.workspace.unknown(callee.name, callee.span)
-            if not unknown.message.startswith("no variable"):
-                raise unknown
-            known = [each.name for each in functions.FUNCTIONS.values() if each.help]
-            hint = suggest(callee.name, known + [entry.name for entry in self.workspace.names.values()])
-            raise Error(f"no function or matrix is called {callee.name}", hint or "HELP ; Functions $", callee.span)
-        return functions.element(self, node)
+        try:
+            return functions.element(self, node)
+        except Error as error:
+            raise self._unknown_function(node.callee) or error from None
+
+    def _unknown_function(self, callee: Name) -> Error | None:
+        """A name that is not there, and stands before a bracket, was probably meant as a function."""
+        if self.workspace.find(callee.key) is not None or callee.key in (self.local or ()):
+            return None
+        if callee.key.upper() in unbuilt.FUNCTIONS:
+            return unbuilt.not_built(f"LIMDEP's function {callee.name}", callee.span)
+        if not self.workspace.unknown(callee.name).message.startswith("no variable"):
+            return None
+        known = [each.name for each in functions.FUNCTIONS.values() if each.help]
+        hint = suggest(callee.name, known + [entry.name for entry in self.workspace.names.values()])
+        return Error(f"no function or matrix is called {callee.name}", hint or "HELP ; Functions $", callee.span)
 
     def _misplaced(self, node: Node) -> Value:
         raise Error(f"{text_of(node)} stands for several terms, so it belongs in a list such as Rhs", None, node.span)
@@ -197,6 +198,11 @@ def is_missing_code(node: Node) -> bool:
     """Whether this is the literal -999."""
     node = unbracketed(node)
     return isinstance(node, Negate) and isinstance(node.operand, Number) and node.operand.value == -MISSING_CODE
+
+
+def _is_number(value: object) -> bool:
+    """Whether it is a plain number, or one for each row."""
+    return type(value) is float or getattr(value, "kind", None) == "number"
 
 
 def is_date(value: Formula) -> bool:

@@ -14,9 +14,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from regdsl import special
+from regdsl.columns import MISSING_CODE
 
 Compute = Callable[..., Any]
-MISSING_CODE = -999.0
 
 
 class Operation(NamedTuple):

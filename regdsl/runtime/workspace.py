@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -78,29 +79,24 @@ class Workspace:
         self.kept: dict[str, float | Matrix] = {}  # kept by commands other than the model itself
         self.former: dict[str, float | Matrix] = {}  # the results of a model whose rows have since moved
         self.lasting: set[str] = set()  # those of them that owe nothing to a model
-        self._random: np.random.Generator | None = None
+        self._random_state: Mapping[str, Any] | None = None  # in a snapshot, where the random numbers had got to
 
-    @property
+    @functools.cached_property
     def random(self) -> np.random.Generator:
-        if self._random is None:
-            self._random = np.random.default_rng(_FIRST_SEED)
-        return self._random
-
-    @random.setter
-    def random(self, generator: np.random.Generator) -> None:
-        self._random = generator
+        """Made when first used, since numpy.random takes a while to load."""
+        return np.random.default_rng(_FIRST_SEED)
 
     def snapshot(self) -> Workspace:
         twin = Workspace.__new__(Workspace)
         twin.__dict__ = {key: part.copy() if type(part) in (dict, set) else part for key, part in vars(self).items()}
-        twin._random_state = self._random and self._random.bit_generator.state  # type: ignore[attr-defined]
+        twin._random_state = self.random.bit_generator.state if "random" in vars(self) else None
         return twin
 
     def become(self, other: Workspace) -> None:
         """Take over another workspace, or go back to a snapshot."""
         self.__dict__ = dict(vars(other))
-        if state := self.__dict__.pop("_random_state", None):
-            self.random.bit_generator.state = state
+        if other._random_state is not None:
+            self.random.bit_generator.state = other._random_state
 
     def find(self, key: str) -> Value | None:
         """The user's own name, or else a built-in one."""
@@ -154,7 +150,7 @@ class Workspace:
         key, note = name.casefold(), None
         if (old := self.names.get(key)) is not None:
             name, from_file = old.name, from_file or old.from_file
-            if type(old.value) is not type(value) and (kind := kind_of(old.value)) != kind_of(value):
+            if (kind := kind_of(old.value)) != kind_of(value):
                 message = f"{name} is a {kind}, so it cannot become a {kind_of(value)}"
                 raise Error(message, f"choose another name, or first DELETE ; {name} $", span)
         elif key in ("one", "_obsno") or (key[0] == "_" and key[1:] in BUILT_IN):
