@@ -231,7 +231,7 @@ def test_a_bivariate_probit_predicts_both_outcomes():
     assert reg["simulate"][:, 0] == same(expected.mean(axis=1))
 
 
-@pytest.mark.parametrize("name", [name for name in MODELS if name != "multinomial"])
+@pytest.mark.parametrize("name", MODELS)
 def test_a_large_category_gives_what_its_indicators_do(name):
     data = simulated(2500).assign(g=np.arange(2500) % 45)
     data = data.join(pd.get_dummies(data.g, prefix="is", dtype=float).iloc[:, 1:]).assign(level=data.g**2)

@@ -167,7 +167,7 @@ def objective(model: ChoiceModel, weights: Readable | None, saving: int = 5) -> 
     stretch = max(1, _PILOT_SETS * size // (_PILOT_STRETCHES * model.sets.size))
     if size > saving * stretch * _PILOT_STRETCHES and stretch * model.width < 2**22:
         firsts = np.linspace(0, size - stretch, _PILOT_STRETCHES).astype(int).tolist()
-        pilot = Objective(partial(_on_stretches, model, weights, firsts, stretch), scores, model.rows, weights)
+        pilot = Objective(partial(_on_stretches, model, weights, firsts, stretch), scores, Rows(stretch * len(firsts)))
     return Objective(partial(_evaluate, model, weights), scores, model.rows, weights, pilot=pilot)
 
 

@@ -12,6 +12,7 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
+import scipy
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.compression import Compressed, orthonormalise
@@ -21,6 +22,8 @@ from regdsl.engine.restrictions import reduction
 from regdsl.errors import Error
 
 Bound: TypeAlias = Literal["positive", "correlation"]
+
+_LARGE = 500**2  # entries of a matrix, from which a sparse product repays loading scipy.sparse
 
 
 class Working(NamedTuple):
@@ -74,10 +77,12 @@ class Coordinates(NamedTuple):
         values = self.bent(free)[0]
         return values if self.working is None else self.working.at(values)
 
-    def to_natural(self, free: Vector) -> tuple[Vector, Matrix]:
-        """The natural parameters, and their derivatives in the free ones."""
-        values, slopes, _ = self.bent(free)
-        return self.natural.at(values), self.natural.matrix * slopes
+    def to_natural(self, free: Vector) -> Vector:
+        return self.natural.at(self.bent(free)[0])
+
+    def jacobian(self, free: Vector) -> Matrix:
+        """The derivatives of the natural parameters in the free ones."""
+        return self.natural.matrix * self.bent(free)[1]
 
     def nearest(self, working: Vector) -> Vector:
         """The free parameters that come closest to these working ones; NaN for one that is out of bounds."""
@@ -105,7 +110,7 @@ class Coordinates(NamedTuple):
         _, slopes, curves = self.bent(free)
         if self.working is not None:
             matrix = self.working.matrix
-            gradient, hessian = gradient @ matrix, None if hessian is None else matrix.T @ hessian @ matrix
+            gradient, hessian = gradient @ matrix, None if hessian is None else transformed(hessian, matrix.T)
         if hessian is not None:
             hessian = hessian * slopes * slopes[:, None] + np.diag(curves * gradient)
         return Point(loglik, gradient * slopes, hessian)
@@ -116,7 +121,15 @@ class Coordinates(NamedTuple):
 
     def _meat(self, meat: Callable[[Vector, Grouping | None], Matrix], free: Vector, groups: Grouping | None) -> Matrix:
         jacobian = (np.eye(len(free)) if self.working is None else self.working.matrix) * self.bent(free)[1]
-        return jacobian.T @ meat(self.to_working(free), groups) @ jacobian
+        return transformed(meat(self.to_working(free), groups), jacobian.T)
+
+
+def transformed(symmetric: Matrix, change: Matrix) -> Matrix:
+    """change @ symmetric @ change.T. With a large category, `change` is large and nearly all zeros."""
+    if change.size > _LARGE and np.count_nonzero(change) < change.size / 50:
+        change = scipy.sparse.csr_array(change)
+    product = change @ (change @ symmetric).T
+    return (product + product.T) / 2
 
 
 def block_diagonal(*parts: Matrix) -> Matrix:

@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blocks import Readable, Step, gather
+from regdsl.engine.blocks import Step
+from regdsl.engine.compression import Compressed
 from regdsl.engine.coordinates import block_diagonal
 from regdsl.engine.covariance import sandwich
 from regdsl.engine.groups import Grouping
@@ -27,8 +28,14 @@ class Correction(NamedTuple):
         return self._replace(cross=self.cross @ jacobian, stray=self.stray @ jacobian)
 
 
-def correction(solved: LeastSquares, delta: Readable, probit: Sequence[Readable]) -> Correction:
-    return solved.rows.reduce(partial(_sums, solved, delta, probit), 2 * len(solved.x) + len(probit))
+def correction(solved: LeastSquares, compressed: Compressed, own: list[int], probit: list[int]) -> Correction:
+    """`compressed` is weighted by delta. It holds X and W at these places, and then the residuals."""
+    x, w, residuals = (
+        compressed.root[:, own] @ solved.inverse_root(),
+        compressed.root[:, probit],
+        compressed.root[:, -1],
+    )
+    return Correction(compressed.scale**2, x.T @ x, x.T @ w, residuals @ w)
 
 
 def classical(sums: Correction, sigma: float, rho: float, first_step: Matrix) -> Matrix:
@@ -50,15 +57,6 @@ def robust(
     both = block_diagonal(np.eye(len(pull)), bread)
     both[: len(pull), len(pull) :] = pull @ bread
     return sandwich(everywhere.rows, partial(_scores, everywhere, first_scores), both, clusters)
-
-
-def _sums(solved: LeastSquares, delta: Readable, probit: Sequence[Readable], start: int, stop: int) -> Correction:
-    (x, residuals), w, factor = solved.block(start, stop), gather(probit, start, stop), delta.read(start, stop)
-    x = solved.basis.whiten.T @ x
-    if solved.weights is not None:
-        factor = factor * solved.weights.read(start, stop)
-    scaled = x * factor
-    return Correction(factor.sum(), scaled @ x.T, scaled @ w.T, w @ (factor * residuals))
 
 
 def _scores(solved: LeastSquares, first_scores: Step[Matrix], start: int, stop: int) -> Matrix:

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial, reduce
+from functools import partial
 from typing import NamedTuple, TypeAlias
 
 import numpy as np
@@ -12,21 +11,30 @@ import numpy as np
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Readable, Rows
 from regdsl.engine.groups import Grouping
-from regdsl.engine.indicators import MANY
 from regdsl.engine.jets import Jet, Numbers
 from regdsl.engine.optimiser import Objective, Point
-from regdsl.engine.regressors import Block, Coded, Indicators, Regressors, index_of, products, scaled, summed
+from regdsl.engine.regressors import (
+    Block,
+    Coded,
+    Regressors,
+    WithIndicators,
+    dense_lines,
+    index_of,
+    products,
+    scaled,
+    summed,
+)
 
 # Each row's log likelihood: density(*data, *indices), where the data are arrays and the indices are jets.
 # It must pickle. An ancillary parameter is an index that has one value for all the rows.
 Density: TypeAlias = Callable[..., Jet]
-_Blocks: TypeAlias = list[list[tuple[slice, Block]]]  # by index and part
+_Blocks: TypeAlias = list[tuple[slice, Block]]  # for each index
 
 _TEMPORARIES = 4  # about how many arrays a density has in use for each index
 
 
-class Part(NamedTuple):
-    """An index is a sum of parts: some coefficients, which other indices may share, and what they multiply."""
+class LinearIndex(NamedTuple):
+    """Some coefficients, which other indices may share, and what they multiply."""
 
     places: slice
     regressors: Regressors | None = None  # None for a lone parameter
@@ -35,27 +43,25 @@ class Part(NamedTuple):
 class IndexModel(NamedTuple):
     density: Density
     data: Sequence[Readable]
-    indices: Sequence[Sequence[Part]]
+    indices: Sequence[LinearIndex]
     rows: Rows
     weights: Readable | None = None
 
     def objective(self) -> Objective:
-        parts = [part for index in self.indices for part in index]
-        spared = [places.stop - places.start for places, x in parts if isinstance(x, Indicators)]
-        width = sum(places.stop - places.start for places, _ in parts) - sum(spared) + _TEMPORARIES * len(self.indices)
-        if max(spared, default=0) < MANY:
-            return Objective(partial(self._evaluate, width), self.scores, self.rows, self.weights)
-        width = width // 8 + 1  # each block makes a large Hessian, so there should be few
-        return Objective(
-            partial(self._evaluate, width), self.scores, self.rows, self.weights, meat=partial(self._meat, width)
-        )
+        lines = sum(dense_lines(x, places.stop - places.start) + _TEMPORARIES for places, x in self.indices)
+        if any(isinstance(x, WithIndicators) for _, x in self.indices):
+            width = lines // 8 + 1  # each block makes a large Hessian, so there should be few
+            return Objective(
+                partial(self._evaluate, width), self.scores, self.rows, self.weights, meat=partial(self._meat, width)
+            )
+        return Objective(partial(self._evaluate, lines // 2), self.scores, self.rows, self.weights)
 
     def scores(self, params: Vector, start: int, stop: int) -> Matrix:
         loglik, blocks = self._terms(params, start, stop)
         scores = np.zeros((len(params), stop - start))
         for i, slope in loglik.slopes.items():
-            for places, block in blocks[i]:
-                scores[places] += scaled(block, slope)
+            places, block = blocks[i]
+            scores[places] += scaled(block, slope)
         return scores
 
     def _evaluate(self, width: int, params: Vector, exact: bool) -> Point:
@@ -67,13 +73,8 @@ class IndexModel(NamedTuple):
 
     def _terms(self, params: Vector, start: int, stop: int) -> tuple[Jet, _Blocks]:
         """The rows' weighted log likelihoods, and the regressors of each index."""
-        blocks = [
-            [(places, None if x is None else x.block(start, stop)) for places, x in index] for index in self.indices
-        ]
-        indices = [
-            Jet.index(i, reduce(np.add, [index_of(block, params[places]) for places, block in parts]))
-            for i, parts in enumerate(blocks)
-        ]
+        blocks = [(places, None if x is None else x.block(start, stop)) for places, x in self.indices]
+        indices = [Jet.index(i, index_of(block, params[places])) for i, (places, block) in enumerate(blocks)]
         loglik = self.density(*[column.read(start, stop) for column in self.data], *indices)
         return (loglik if self.weights is None else loglik * self.weights.read(start, stop)), blocks
 
@@ -81,8 +82,8 @@ class IndexModel(NamedTuple):
         loglik, blocks = self._terms(params, start, stop)
         count, gradient = stop - start, np.zeros(len(params))
         for i, slope in loglik.slopes.items():
-            for places, block in blocks[i]:
-                gradient[places] += summed(block, _by_row(slope, count))
+            places, block = blocks[i]
+            gradient[places] += summed(block, _by_row(slope, count))
         hessian = _chained(loglik.curves, blocks, len(params), count) if exact else None
         return Point(float(loglik.value.sum()), gradient, hessian)
 
@@ -95,8 +96,8 @@ class IndexModel(NamedTuple):
             return _chained(pairs, blocks, len(params), count)
         sums, members = np.zeros((len(params), groups.size)), Coded(groups.codes(start, stop), groups.size)
         for i, slope in slopes.items():
-            for places, block in blocks[i]:
-                sums[places] += products(block, members, _by_row(slope, count))
+            places, block = blocks[i]
+            sums[places] += products(block, members, _by_row(slope, count))
         return sums
 
 
@@ -104,12 +105,11 @@ def _chained(curves: Mapping[tuple[int, int], Numbers], blocks: _Blocks, size: i
     """From each row's second derivatives in the indices to their sum in the coefficients."""
     hessian = np.zeros((size, size))
     for (i, j), curve in curves.items():
-        same = itertools.combinations_with_replacement(blocks[i], 2)
-        for (these, left), (those, right) in same if i == j else itertools.product(blocks[i], blocks[j]):
-            part = products(left, right, _by_row(curve, count))
-            hessian[these, those] += part
-            if i != j or these != those:
-                hessian[those, these] += part.T
+        (these, left), (those, right) = blocks[i], blocks[j]
+        part = products(left, right, _by_row(curve, count))
+        hessian[these, those] += part
+        if i != j:
+            hessian[those, these] += part.T
     return hessian
 
 

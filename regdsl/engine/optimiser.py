@@ -21,10 +21,10 @@ from regdsl.engine.groups import Grouping
 from regdsl.engine.triangles import triangle_inverse
 
 _SINGULAR = 1e-13  # an eigenvalue of the Hessian, once that has a unit diagonal
-_SETTLED = 0.05  # the relative change of the Hessian over a step
+_SETTLED = 0.1  # the relative change of the Hessian over a step
 _ROUNDING = 1e-13  # of a log likelihood
 _NOISE = 1e-6  # the same, at the worst, where its terms cancel
-_HANDOVER = 1e-5  # the decrement at which cheap steps give way to Newton's
+_HANDOVER = 1e-2  # the decrement at which cheap steps give way to Newton's
 _FEW = 100  # parameters; with fewer, a Hessian costs little more than a gradient
 
 
@@ -41,9 +41,7 @@ class Objective(NamedTuple):
     scores: Callable[[Vector, int, int], Matrix]  # of rows start..stop: a line per parameter, weighted; it must pickle
     rows: Rows  # the independent units
     weights: Readable | None = None  # of the units, as they are in the scores
-    dear: bool = False  # a Hessian costs many gradients, so quasi-Newton steps come first
-    pilot: Objective | None = None  # the same on a few of the rows: its maximum is a good start
-    smooth: bool = False  # nearly quadratic, so that the pilot's Hessian can serve for the first step
+    pilot: Objective | None = None  # the same on a few of the rows, which give a start and a first Hessian
     meat: Callable[[Vector, Grouping | None], Matrix] | None = None  # of a sandwich, where `scores` is a slow way to it
 
 
@@ -79,32 +77,26 @@ class NoMaximumError(Exception):
 
 def maximise(objective: Objective, start: Vector, settings: Settings = Settings()) -> Maximum:  # noqa: B008
     """Raises NoMaximumError, unless it converges or runs out of iterations."""
-    algorithm = settings.algorithm or ("BFGS" if objective.dear else "Newton")
-    # Blocks already fill the cores, and on a busy machine threads of BLAS mostly wait for one another.
     with np.errstate(all="ignore"), one_blas_thread(), progress.task(settings.label) as advance:
         start, inverse = _piloted(objective, start, settings)
-        if inverse is not None and len(start) >= _FEW:
-            algorithm = "BFGS"
-        guess = np.linalg.inv(-inverse) if inverse is not None and algorithm == "Newton" else None
-        point = objective.evaluate(start, algorithm == "Newton" and guess is None)
-        climb = _Climb(objective, start, point if guess is None else point._replace(hessian=guess), settings, advance)
+        algorithm = settings.algorithm or ("BFGS" if inverse is not None and len(start) >= _FEW else "Newton")
+        if algorithm == "Newton" and inverse is not None:
+            point = objective.evaluate(start, False)._replace(hessian=np.linalg.inv(-inverse))
+        else:
+            point = objective.evaluate(start, algorithm == "Newton")
+        climb = _Climb(objective, start, point, settings, advance)
         if algorithm != "Newton":
             climb.cheaply(algorithm, inverse)
         return climb.by_newton()
 
 
 def _piloted(objective: Objective, start: Vector, settings: Settings) -> tuple[Vector, Matrix | None]:
-    """A better start, and the inverse of minus the Hessian there if the pilot's estimate is worth using."""
+    """The pilot's maximum, if it has one, and what it suggests for the inverse of minus the Hessian there."""
     if (pilot := objective.pilot) is not None:
         with suppress(NoMaximumError):
-            rough, share = (
-                maximise(pilot, start, settings._replace(most=40, gradient=1e-2)),
-                pilot.rows.size / objective.rows.size,
-            )
+            rough = maximise(pilot, start, Settings(40, gradient=1e-2, label=settings.label))
             if rough.converged and rough.inverse is not None:
-                left = len(start) ** 2 / (share * pilot.rows.size)  # about the decrement after a step by it
-                useful = not settings.algorithm and (left < 0.3 if objective.smooth else len(start) >= _FEW)
-                return rough.params, rough.inverse * share if useful else None
+                return rough.params, rough.inverse * (pilot.rows.size / objective.rows.size)
     return np.array(start, dtype=float), None
 
 
@@ -153,7 +145,7 @@ class _Climb:
         self.point = self.objective.evaluate(self.params, True)
 
     def by_newton(self) -> Maximum:
-        earlier: Matrix | None = None  # the Hessian before the last step
+        earlier: Matrix | None = None  # the root before the last step
         idle = 0  # steps in a row that had nothing to gain
         stride, drift = np.zeros(len(self.params)), None  # the last step; one as long as the last, for less gain
         while True:
@@ -173,7 +165,7 @@ class _Climb:
             if root is not None and earlier is not None and decrement < 1e5 * self.negligible:
                 kept_on = 0.8 < (step @ hessian @ stride) / (stride @ hessian @ stride) < 1.25
                 drift = step if kept_on and decrement < 0.6 * self.trace[-2].decrement else drift
-            earlier, stride = hessian, step
+            earlier, stride = root, step
             if idle and root is None and self._leave_saddle(hessian):
                 idle = 0
             elif idle > 4 or not self._search(step, True):
@@ -185,9 +177,10 @@ class _Climb:
         asked = (gradient is not None and decrement <= gradient) or (
             function is not None and abs(loglik - before) <= function * abs(loglik)
         )
-        if not (asked or idle):
+        if not (asked or decrement <= 1e3 * self.negligible):
             return False
-        change = float(np.linalg.norm(root @ earlier @ root.T + np.eye(len(root))))
+        # A Hessian that changes in any direction changes its determinant, which is the product of its pivots.
+        change = 2 * float(np.abs(np.log(root.diagonal() / earlier.diagonal())).sum())
         # The last step is taken unseen, so it must be too short to alter the Hessian.
         unseen = change**2 * decrement <= 1e-11 * previous and gradient is None
         return change < _SETTLED and (asked or unseen or idle > 1)

@@ -2,22 +2,18 @@
 
 from __future__ import annotations
 
-import itertools
 import threading
 from functools import partial
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
 from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.blocks import Rows, Step
+from regdsl.engine.blocks import Rows
 from regdsl.engine.optimiser import Objective, Point
-from regdsl.engine.regressors import Centred
+from regdsl.engine.regressors import Regressors, dense_lines, index_of, products, scaled, summed
 from regdsl.memory import require_memory
 
-T = TypeVar("T")
-
-_CACHED_CELLS = 2**22  # reading rows out of order is dear, so this many values are read only once
 _RUN = np.triu(np.ones((16, 16)))
 
 
@@ -60,112 +56,113 @@ def kaplan_meier(found: Spells) -> Survivor:
 
 
 class _Risks(NamedTuple):
-    """A first pass through the spells, after which each block can be worked on alone."""
+    """What some coefficients come to, in the spells' order."""
 
     risk: Vector  # each spell's weight times exp(b'x)
     totals: Vector  # of the risk of all who are at risk, at each event time
-    hazard: Vector  # the baseline hazard that each spell has come through
-    before: dict[int, Vector]  # by a block's first spell, the sum of risk times x over all earlier ones
+    hazard: Vector  # Breslow's estimate of the baseline hazard that each spell has come through
     loglik: float
+
+
+class _Curvature(NamedTuple):
+    """A block's part in the Hessian, and what it needs to be joined to the blocks beside it."""
+
+    hessian: Matrix  # it has yet to be made symmetric
+    risk: Vector  # the sum of risk times x, which is in the risk sets of all later blocks
+    pull: Vector  # what multiplies that sum over all earlier blocks
+
+    def joined(self, later: _Curvature) -> _Curvature:
+        hessian = self.hessian + later.hessian + np.outer(later.pull, self.risk)
+        return _Curvature(hessian, self.risk + later.risk, self.pull + later.pull)
 
 
 class Cox:
     """Breslow's treatment of ties. In the spells' order, a sum over a risk set is a running sum."""
 
-    def __init__(self, found: Spells, ordered: Centred, unordered: Centred | None = None) -> None:
-        """The regressors are given in the spells' order; the scores need them in the rows' own order too."""
-        self.spells, self.ordered, self.unordered, self.rows = found, ordered, unordered, Rows(len(found.order))
-        self._first = ordered.block(0, min(self.rows.size, _CACHED_CELLS // len(ordered.columns)))
-        self._tables: tuple[Vector, Integers, _Risks, Matrix, Matrix] | None = None
+    def __init__(self, found: Spells, regressors: Regressors, ordered: Regressors) -> None:
+        """The regressors are given in the rows' own order, which is quick to read, and in that of the spells."""
+        self.spells, self.regressors, self.ordered, self.rows = found, regressors, ordered, Rows(len(found.order))
+        self.ranks = np.empty_like(found.order)
+        self.ranks[found.order] = np.arange(self.rows.size)
+        self._tables: tuple[Vector, _Risks, Matrix, Matrix] | None = None
         self._lock = threading.Lock()
 
     def objective(self) -> Objective:
-        return Objective(self.evaluate, self.scores, self.rows, smooth=True)
+        return Objective(self.evaluate, self.scores, self.rows)
 
     def null_loglik(self) -> float:
         return -float((self.spells.deaths * np.log(np.cumsum(self.spells.weights).take(self.spells.ends))).sum())
 
-    def hazard(self, params: Vector) -> Vector:
-        """Breslow's estimate of the baseline hazard that each spell has come through, in the spells' order."""
-        return self._risks(params).hazard
+    def risks(self, params: Vector) -> _Risks:
+        found, width = self.spells, dense_lines(self.regressors, len(params))
+        index = self.rows.collect(partial(self._index, params), width).take(found.order)
+        risk = np.exp(index) * found.weights
+        totals = np.cumsum(risk).take(found.ends)
+        loglik = index @ found.events - found.deaths @ np.log(totals)
+        return _Risks(risk, totals, self._since(np.add, found.deaths / totals), float(loglik))
 
     def evaluate(self, params: Vector, exact: bool) -> Point:
-        risks = self._risks(params)
-        return Point(risks.loglik, *self._reduce(partial(self._derivatives, risks, exact), params))
+        risks = self.risks(params)
+        residuals = (self.spells.events - risks.risk * risks.hazard).take(self.ranks)
+        gradient = self.rows.reduce(partial(self._gradient, residuals), dense_lines(self.regressors, len(params)))
+        if not exact:
+            return Point(risks.loglik, gradient)
+        reach = self._since(np.hypot, np.sqrt(self.spells.deaths) / risks.totals)  # its square might overflow
+        hessian = self.rows.reduce(partial(self._curvature, risks, reach), 2 * len(params), _Curvature.joined).hessian
+        return Point(risks.loglik, gradient, (hessian + hessian.T) / 2)
 
     def scores(self, params: Vector, start: int, stop: int) -> Matrix:
         """Each row's share of the gradient, which allows for its being in the others' risk sets."""
-        assert self.unordered is not None
         with self._lock:
             if self._tables is None or not np.array_equal(self._tables[0], params):
                 self._tables = self._tabulated(params)
-        _, ranks, risks, means, drift = self._tables
-        x, places = self.unordered.block(start, stop), ranks[start:stop]
+        _, risks, means, drift = self._tables
+        x, places = scaled(self.regressors.block(start, stop), 1.0), self.ranks[start:stop]
         times = np.searchsorted(self.spells.ends, places)
         expected = risks.risk[places] * (x * risks.hazard[places] - drift[:, times])
         scores: Matrix = self.spells.events[places] * (x - means[:, times]) - expected
         return scores
 
-    def _reduce(self, step: Step[T], params: Vector) -> T:
-        return self.rows.reduce(step, 3 * len(params))  # always the same blocks
+    def _since(self, add: np.ufunc, values: Vector) -> Vector:
+        """For each spell, the total of a value over the event times at which it was at risk."""
+        jumps = np.zeros(self.rows.size)
+        jumps[self.spells.ends] = values
+        return add.accumulate(jumps[::-1])[::-1]
 
-    def _block(self, start: int, stop: int) -> Matrix:
-        return self._first[:, start:stop] if stop <= self._first.shape[1] else self.ordered.block(start, stop)
+    def _index(self, params: Vector, start: int, stop: int) -> Vector:
+        return index_of(self.regressors.block(start, stop), params)
 
-    def _risks(self, params: Vector) -> _Risks:
-        found, risk, jumps = self.spells, np.empty(self.rows.size), np.zeros(self.rows.size)
-        starts, moments, gains = zip(*self._reduce(partial(self._fill, params, risk), params), strict=True)
-        totals = np.cumsum(risk).take(found.ends)
-        jumps[found.ends] = found.deaths / totals
-        before = dict(zip(starts, np.cumsum([np.zeros(len(params)), *moments[:-1]], axis=0), strict=True))
-        loglik = sum(gains) - (found.deaths * np.log(totals)).sum()
-        return _Risks(risk, totals, _from_the_end(jumps), before, float(loglik))
+    def _gradient(self, residuals: Vector, start: int, stop: int) -> Vector:
+        return summed(self.regressors.block(start, stop), residuals[start:stop])
 
-    def _fill(self, params: Vector, risk: Vector, start: int, stop: int) -> list[tuple[int, Vector, float]]:
-        x = self._block(start, stop)
-        index = params @ x
-        np.multiply(np.exp(index), self.spells.weights[start:stop], out=risk[start:stop])
-        return [(start, x @ risk[start:stop], np.dot(index, self.spells.events[start:stop]))]
+    def _curvature(self, risks: _Risks, reach: Vector, start: int, stop: int) -> _Curvature:
+        """Two spells meet in every risk set that holds the shorter, which gives the pair a weight of reach^2.
 
-    def _moments(self, risks: _Risks, x: Matrix, start: int, stop: int) -> tuple[slice, Matrix]:
-        """The event times whose risk sets close in this block, and the sum of risk times x over each of those."""
-        times = slice(*np.searchsorted(self.spells.ends, [start, stop]))
-        running = _running_sums(x, risks.risk[start:stop], risks.before[start])
-        return times, running.take(self.spells.ends[times] - start, axis=1)
+        So a spell meets all the longer ones through their running sum, and x need only be multiplied by that.
+        """
+        x, risk, reach = self.ordered.block(start, stop), risks.risk[start:stop], reach[start:stop]
+        running, pull = _running_sums(scaled(x, risk)), 2 * risk * reach * reach
+        hessian = products(x, running, pull) + products(x, x, -risk * (risks.hazard[start:stop] + pull / 2))
+        return _Curvature(hessian, running[:, -1].copy(), summed(x, pull))
 
-    def _derivatives(self, risks: _Risks, exact: bool, start: int, stop: int) -> tuple[Vector, Matrix | None]:
-        x, expected = self._block(start, stop), risks.risk[start:stop] * risks.hazard[start:stop]
-        gradient = x @ (self.spells.events[start:stop] - expected)
-        if not exact:
-            return gradient, None
-        times, moments = self._moments(risks, x, start, stop)
-        moments *= np.sqrt(self.spells.deaths[times]) / risks.totals[times]
-        x = x * np.sqrt(expected)
-        return gradient, np.dot(moments, moments.T) - np.dot(x, x.T)
-
-    def _tabulated(self, params: Vector) -> tuple[Vector, Integers, _Risks, Matrix, Matrix]:
-        """By event time, with a last column for spells that are censored before the first one."""
-        found, risks = self.spells, self._risks(params)
+    def _tabulated(self, params: Vector) -> tuple[Vector, _Risks, Matrix, Matrix]:
+        """The mean of x in each risk set, and its sum over the hazard, with a last column for spells in none."""
+        found, risks, length = self.spells, self.risks(params), 2**20 // len(params)
         require_memory(4 * len(params) * len(found.ends), "this covariance")
-        means, ranks = np.zeros((len(params), len(found.ends) + 1)), np.empty_like(found.order)
-        for start, stop in itertools.pairwise([*risks.before, self.rows.size]):
-            times, moments = self._moments(risks, self._block(start, stop), start, stop)
-            means[:, times] = moments / risks.totals[times]
-        ranks[found.order] = np.arange(len(ranks))
-        return params.copy(), ranks, risks, means, _from_the_end(means * np.append(found.deaths / risks.totals, 0.0))
+        means, before = np.zeros((len(params), len(found.ends) + 1)), np.zeros((len(params), 1))
+        for start in range(0, self.rows.size, length):
+            stop = min(start + length, self.rows.size)
+            running = before + _running_sums(scaled(self.ordered.block(start, stop), risks.risk[start:stop]))
+            times, before = slice(*np.searchsorted(found.ends, [start, stop])), running[:, -1:]
+            means[:, times] = running[:, found.ends[times] - start] / risks.totals[times]
+        steps = means * np.append(found.deaths / risks.totals, 0.0)
+        return params.copy(), risks, means, np.cumsum(steps[:, ::-1], axis=1)[:, ::-1]
 
 
-def _running_sums(lines: Matrix, factor: Vector, first: Vector) -> Matrix:
-    """Of each line times a factor, from `first` on. Short runs are summed by a product, which beats `cumsum`."""
+def _running_sums(lines: Matrix) -> Matrix:
+    """Short runs are summed by a product, which takes a third of the time of `cumsum`."""
     count, size = lines.shape
-    runs = np.empty((count, -(-size // len(_RUN)), len(_RUN)))
-    flat = runs.reshape(count, -1)
-    np.multiply(lines, factor, out=flat[:, :size])
-    flat[:, size:] = 0.0
-    flat[:, 0] += first
+    runs = np.pad(lines, ((0, 0), (0, -size % len(_RUN)))) if size % len(_RUN) else lines
+    runs = runs.reshape(count, -1, len(_RUN))
     runs[:, 1:, 0] += np.cumsum(runs[:, :-1] @ _RUN[0], axis=1)
-    return np.dot(runs.reshape(-1, len(_RUN)), _RUN).reshape(count, -1)
-
-
-def _from_the_end(values: Matrix) -> Matrix:
-    return np.cumsum(values[..., ::-1], axis=-1)[..., ::-1]
+    return np.dot(runs.reshape(-1, len(_RUN)), _RUN).reshape(count, -1)[:, :size]

@@ -16,12 +16,12 @@ from regdsl.commands.shared.likelihood import Baseline, Model, solve
 from regdsl.commands.shared.likelihood_options import LIKELIHOOD_OPTIONS
 from regdsl.engine.blocks import ONES, Readable, Rows, Stored, gather, one_blas_thread
 from regdsl.engine.compression import compress
+from regdsl.engine.conditioning import conditioning
 from regdsl.engine.coordinates import Working
 from regdsl.engine.indicators import MANY, Family
 from regdsl.engine.least_squares import least_squares
 from regdsl.engine.moments import Extent, extent
 from regdsl.engine.optimiser import Objective, Settings
-from regdsl.engine.regressors import conditioning
 from regdsl.engine.tally import Tally, tally
 from regdsl.errors import Error, counted
 from regdsl.memory import require_memory
@@ -74,22 +74,20 @@ class Setup:
     def extent(self, series: Series) -> Extent:
         return extent(self.whole.rows, self.used.sample.reader(series), self.whole.weights)
 
-    def equation(self, design: Design, prefix: str = "", option: str = "Rhs", dense: bool = False) -> Equation:
-        """It starts at 0. Columns that are clearly independent in some rows are so in all.
-
-        Unless `dense`, a large category is kept apart from the other columns, so that its many zeros cost nothing.
-        """
+    def equation(self, design: Design, prefix: str = "", option: str = "Rhs") -> Equation:
+        """It starts at 0. Columns that are clearly independent in some rows are so in all."""
         with one_blas_thread():  # threads that it woke would spin on, and slow the passes that follow
             for rows, read, weights in self._sources():
                 columns = read(design.columns)
                 if (compressed := compress(rows, columns, weights)).inflation < np.inf:
                     break
-            family = None if dense or self.quick is not self.whole else Family.among(columns)
+            family = Family.among(columns) if self.quick is self.whole else None
             found = conditioning(compressed, gather(columns, 0, min(rows.size, _HEAD)), family)
         if not (kept := len(found.basis.kept)):
             raise self.given.error(option, f"every term of {option} is 0 in the rows used")
         require_rows(self.used.rows.size, kept if kept < self.used.rows.size else len(columns))
-        return Equation(design, found, np.zeros(len(columns)), prefix)
+        indicated = found.category and terms.indicated(design.columns[found.category.places[0]])
+        return Equation(design, found, np.zeros(len(columns)), prefix, indicated[0] if indicated else None)
 
     def regressed(self, equation: Equation, outcome: terms.Term) -> tuple[Equation, float]:
         """The equation with a start from least squares, and the spread of the residuals."""

@@ -10,10 +10,11 @@ import numpy as np
 from regdsl.arrays import Vector
 from regdsl.columns import Series
 from regdsl.engine.blocks import Readable, Rows
+from regdsl.engine.conditioning import Conditioning
 from regdsl.engine.coordinates import Bound
-from regdsl.engine.indexed import Density, IndexModel, Part
+from regdsl.engine.indexed import Density, IndexModel, LinearIndex
 from regdsl.engine.optimiser import Objective
-from regdsl.engine.regressors import Centred, Conditioning, Equals, Held
+from regdsl.engine.regressors import Centred, Equals, Held, Regressors, WithIndicators
 from regdsl.runtime.terms import Design
 
 _FEW_CELLS = 2**16
@@ -32,6 +33,7 @@ class Equation(NamedTuple):
     conditioning: Conditioning
     start: Vector
     prefix: str = ""  # tells its parameters from those of the other equations
+    ids: Series | None = None  # the variable of the large category, if its conditioning has one
 
     def at_level(self, level: float) -> Equation:
         """With a start at which the index is this constant, if it has a constant term."""
@@ -40,11 +42,14 @@ class Equation(NamedTuple):
             start[basis.kept[basis.constant]] = level
         return self._replace(start=start)
 
-    def regressors(self, source: Source) -> Centred | Held:
-        """All but the indicators of a large category."""
+    def regressors(self, source: Source) -> Regressors:
         found, size = self.conditioning, source.rows.size
         centred = Centred(source.read([self.design.columns[j] for j in found.dense]), found.centre, found.whiten)
-        return Held(centred.block(0, size)) if size * len(found.dense) < _FEW_CELLS else centred
+        dense = Held(centred.block(0, size)) if size * len(found.dense) < _FEW_CELLS else centred
+        if found.category is None or self.ids is None:
+            return dense
+        groups = found.category.groups._replace(ids=source.read([self.ids])[0])
+        return WithIndicators(dense, groups, found.category.chosen)
 
 
 class Ancillary(NamedTuple):
@@ -67,13 +72,11 @@ class Layout(NamedTuple):
         """The likelihood on some rows. Without `slopes`, each equation is a constant."""
         indices, first = [], 0
         for equation in self.equations:
-            found = equation.conditioning
-            middle, last = (first + len(each) if slopes else first + 1 for each in (found.dense, found.basis.kept))
-            parts = [Part(slice(first, middle), equation.regressors(source) if slopes else None)]
-            indices.append(parts if middle == last else [*parts, Part(slice(middle, last), found.indicators)])
+            last = first + (len(equation.conditioning.basis.kept) if slopes else 1)
+            indices.append(LinearIndex(slice(first, last), equation.regressors(source) if slopes else None))
             first = last
         last = first + len(self.ancillary)
-        lone = [[Part(slice(j, j + 1))] for j in range(first, last)]
+        lone = [LinearIndex(slice(j, j + 1)) for j in range(first, last)]
         data = source.read(self.data)
-        picked = [[Part(slice(first, last), Equals(data[0], levels))] for levels in self.picked]
+        picked = [LinearIndex(slice(first, last), Equals(data[0], levels)) for levels in self.picked]
         return IndexModel(self.density, data, indices + (picked or lone), source.rows, source.weights).objective()

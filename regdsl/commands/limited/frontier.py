@@ -15,7 +15,7 @@ from regdsl.engine.densities.continuous import exponential_frontier, half_normal
 from regdsl.engine.moments import moments
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
-from regdsl.runtime.formulas import Formula, Parameter, apply, as_series, linear
+from regdsl.runtime.formulas import Formula, Parameter, apply, as_series
 from regdsl.runtime.options import FLAG, NAME, Option, choice
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -85,12 +85,9 @@ def _model(session: Session, given: Statement, setup: Setup, outcome: Term, desi
     model = model._replace(baseline=lambda: setup.baseline(layout) or without())
     if (normal := at_boundary(session, given, plain._replace(names=model.names), -2)) is None:
         return model
-    residual = as_series(apply("-", outcome.series, linear(design.columns, normal[:-2].tolist())))
-    found, slopes, spread = (
-        moments(setup.whole.rows, setup.used.sample.reader(residual), setup.whole.weights),
-        normal[:-2],
-        normal[-1],
-    )
+    slopes, spread = normal[:-2], normal[-1]
+    residual = as_series(apply("-", outcome.series, design.times(slopes.tolist())))
+    found = moments(setup.whole.rows, setup.used.sample.reader(residual), setup.whole.weights)
     # With a constant the residuals have a mean of 0, and their skew decides.
     if side * (found.mean if abs(found.mean) > 1e-5 * spread else found.skewness) >= 0:
         note = f"The residuals are skewed the wrong way for a {kind} frontier: the inefficiency is at its boundary of 0"

@@ -50,7 +50,7 @@ def mlogit(session: Session, given: Statement) -> None:
 
 def fit_multinomial(session: Session, given: Statement, setup: Setup, outcome: Term, design: Design) -> None:
     levels, weights = counts = _outcomes(given, setup, outcome)
-    shared, labels = setup.equation(design, dense=True), [outcome.series.shown(level) for level in levels.tolist()]
+    shared, labels = setup.equation(design), [outcome.series.shown(level) for level in levels.tolist()]
     equations = [
         shared.at_level(np.log(weight / weights[0]))._replace(prefix=f"{label}:")
         for label, weight in zip(labels[1:], weights[1:], strict=True)

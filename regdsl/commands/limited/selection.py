@@ -20,7 +20,8 @@ from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.ols_report import kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import heckman
-from regdsl.engine.coordinates import block_diagonal
+from regdsl.engine.compression import compress
+from regdsl.engine.coordinates import block_diagonal, transformed
 from regdsl.engine.densities.continuous import selected
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.errors import Error, counted
@@ -77,7 +78,7 @@ def two_step(session: Session, given: Statement) -> None:
             f"The estimate of rho, {steps.rho:.3f}, is out of range; it is set to {rho:g}, and sigma to match."
         )
     first: Solution = steps.probit.details.solution
-    jacobian = first.coordinates.to_natural(first.maximum.params)[1]
+    jacobian = first.coordinates.jacobian(first.maximum.params)
     if errors_are := covariance_phrase(given, steps.everyone):
         middle = _sandwich(given, steps, jacobian)
     else:
@@ -86,8 +87,7 @@ def two_step(session: Session, given: Statement) -> None:
     params, root = np.zeros(count), np.zeros((count, len(free)))
     params[free], root[free] = solved.coefficients, solved.inverse_root()
     root = block_diagonal(root, jacobian)
-    covariance = root @ middle @ root.T
-    covariance = (covariance + covariance.T) / 2
+    covariance = transformed(middle, root)
     fit = Fit(
         "Heckman's two steps",
         outcome.label,
@@ -136,8 +136,11 @@ def by_likelihood(session: Session, given: Statement) -> None:
     start = np.zeros(len(with_lambda.names))
     start[steps.solved.basis.kept] = steps.solved.coefficients
     # Its rank is judged on the selected rows, and in the others it reads 0.
-    second = Setup(given, chosen, [design]).equation(design, dense=True)
+    second = Setup(given, chosen, [design]).equation(design)
     second = second._replace(design=design._replace(columns=_masked(design.columns)), start=start[:-1])
+    if (category := second.conditioning.category) and second.ids:
+        level = float(category.groups.levels[0])  # any will do for a row that is not selected
+        second = second._replace(ids=as_series(formula("_choose(u, g, a, a)", u=steps.usable, g=second.ids, a=level)))
     rest = [
         Ancillary("sigma", steps.sigma, "positive"),
         Ancillary("rho", min(max(steps.rho, -0.9), 0.9), "correlation"),
@@ -194,11 +197,23 @@ def _steps(session: Session, given: Statement, whole: bool = False) -> _Steps:
     if solved.basis.kept[-1] != len(design.columns) - 1:
         hint = "the probit needs a term that is not in Rhs, or that varies more"
         raise given.error("Rhs", "the inverse Mills ratio is a combination of the terms of Rhs", hint)
-    delta = sample.reader(as_series(formula("m*(m + w)", m=mills, w=index)))
-    sums = heckman.correction(solved, delta, posed.used.read(probit.indices[0].design.columns))
+    delta = as_series(formula("m*(m + w)*v", m=mills, w=index, v=everyone.weight or 1.0))
+    sums = _correction(posed, solved, delta, probit.indices[0].design.columns)
     slope = float(solved.coefficients[-1])
     sigma = math.sqrt((solved.error_sum + slope**2 * sums.delta) / solved.total_weight)
     return _Steps(probit, everyone, usable, posed, solved, sums, sigma, slope / sigma)
+
+
+def _correction(
+    posed: ols.Problem, solved: LeastSquares, delta: Series, probit: Sequence[Series]
+) -> heckman.Correction:
+    """A column that both steps have is read once."""
+    columns, count = [*(posed.design.columns[j] for j in solved.basis.kept), *probit], len(solved.basis.kept)
+    keys = [terms.indicated(column) or column for column in columns]
+    distinct = dict(zip(keys, columns, strict=True))
+    places, readers = list(map(list(distinct).index, keys)), posed.used.read(list(distinct.values()))
+    compressed = compress(solved.rows, [*readers, solved], posed.used.sample.reader(delta))
+    return heckman.correction(solved, compressed, places[:count], places[count:])
 
 
 def _masked(columns: Sequence[Series]) -> list[Series]:

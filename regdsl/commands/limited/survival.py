@@ -1,6 +1,6 @@
 """SURVIVAL: parametric models of log time, Cox's model, and the Kaplan-Meier estimate."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 
 import numpy as np
@@ -8,20 +8,17 @@ import numpy as np
 from regdsl.arrays import Vector
 from regdsl.columns import Series, row_numbers
 from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, lhs_terms, require
-from regdsl.commands.limited._layout import Ancillary, Layout
+from regdsl.commands.limited._layout import Ancillary, Equation, Layout, Source
 from regdsl.commands.shared.estimation import RHS, WTS, estimation
 from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
 from regdsl.commands.shared.finish import finish
 from regdsl.commands.shared.likelihood import KEEPS, Baseline, Model, estimate
 from regdsl.commands.shared.likelihood_report import report
-from regdsl.engine.blocks import Readable, Stored
-from regdsl.engine.coordinates import Working
 from regdsl.engine.densities.continuous import duration
 from regdsl.engine.densities.laws import EXTREME, LOGISTIC, NORMAL
 from regdsl.engine.groups import levels_of
 from regdsl.engine.inference import critical_value
 from regdsl.engine.moments import extent
-from regdsl.engine.regressors import Centred
 from regdsl.engine.survival import Cox, Spells, Survivor, kaplan_meier, spells
 from regdsl.memory import require_memory
 from regdsl.report.figures import Axis, Band, Figure, Line, Mark, Panel
@@ -111,32 +108,20 @@ def cox(session: Session, given: Statement) -> None:
     """
     regressors = terms.resolve(session.scope(), given["Rhs"])
     time, done, used, completed = _rows(session, given, terms.inputs(regressors), levels=True)
-    design, found = terms.design(regressors, used.sample, constant=True), _spells(used, used.sample, time, done)
+    design = terms.design(regressors, used.sample, constant=True)
     # The baseline hazard acts as a constant, so the rank is judged beside one.
     beside = design._replace(names=["One", *design.names], columns=[ONE, *design.columns])
     setup = Setup(given, used, [beside])
-    shaped = setup.equation(beside, dense=True).conditioning
-    if len(shaped.basis.kept) == 1:
-        raise given.error(
-            "Rhs", "no term of Rhs varies, and Cox's model has no constant", "leave out Rhs for Kaplan-Meier"
-        )
-
-    def slopes(read: Callable[[Series], Readable]) -> Centred:
-        whiten = None if shaped.whiten is None else shaped.whiten[1:, 1:]
-        return Centred([read(beside.columns[j]) for j in shaped.dense[1:]], shaped.centre[1:], whiten)
-
-    ordered, pilot = Sample(row_numbers(used.sample.places(0, used.rows.size))[found.order]), None
-    likelihood, (forth, back, units, spreads) = (
-        Cox(found, slopes(ordered.reader), slopes(used.sample.reader)),
-        shaped.working,
-    )
-    if setup.quick is not setup.whole:
-
-        def few(series: Series) -> Vector:
-            return setup.quick.read([series])[0].read(0, setup.quick.rows.size)
-
-        some = spells(few(time.series), few(done), few(used.weight) if used.weight else None)
-        pilot = Cox(some, slopes(lambda series: Stored(few(series)[some.order]))).objective()
+    equation = setup.equation(beside)
+    if len(equation.conditioning.basis.kept) == 1:
+        hint = "leave out Rhs for Kaplan-Meier"
+        raise given.error("Rhs", "no term of Rhs varies, and Cox's model has no constant", hint)
+    shaped = equation.conditioning.without_constant()
+    equation = equation._replace(design=design, conditioning=shaped)
+    likelihood, pilot = _partial_likelihood(equation, used, time, done), None
+    if (step := used.rows.size // setup.quick.rows.size) > 1:
+        few = Estimation(Sample(row_numbers(used.sample.where)[::step]), used.weight)
+        pilot = _partial_likelihood(equation, few, time, done).objective()
     dependences = [
         d._replace(column=d.column - 1, earlier=[j - 1 for j in d.earlier if j]) for d in shaped.basis.dependences
     ]
@@ -149,7 +134,7 @@ def cox(session: Session, given: Statement) -> None:
         [np.zeros(len(design.names))],
         used,
         [Index(design)],
-        working=Working(forth[1:, 1:], back[1:, 1:], units[1:], spreads[1:]),
+        working=shaped.working,
         baseline=lambda: Baseline(likelihood.null_loglik(), 0),
         separation=_SEPARATION,
         collinear=[(Index(design), [each for each in dependences if each.earlier])],
@@ -159,9 +144,9 @@ def cox(session: Session, given: Statement) -> None:
     fit = estimate(session, given, model)
     fit = fit._replace(outcome=time.series, means=(apply("exp", Parameter(0)),), labels=("Relative hazard",))
     if "Res" in given or "List" in given:
-        times, places = np.unique(ordered.values(time.series), return_index=True)
-        centring = shaped.centre @ np.append(0.0, fit.params)[shaped.dense]
-        log_hazard = np.log(likelihood.hazard(back[1:, 1:] @ fit.params)[places]) - centring
+        times, places = np.unique(used.sample.values(time.series)[likelihood.spells.order], return_index=True)
+        hazard = likelihood.risks(shaped.working.from_natural @ fit.params).hazard
+        log_hazard = np.log(hazard[places]) - shaped.centre @ fit.params[shaped.dense]
         baseline = Lookup(time.series, times, log_hazard)
         fit = fit._replace(residual=formula("d - Exp(z + h)", d=done, z=Parameter(0), h=baseline))
     finish(session, given, fit, partial(report, fit, [("Completed spells", completed)]))
@@ -196,7 +181,7 @@ def product_limit(session: Session, given: Statement) -> None:
         strata = {label: used.sample.keeping(apply("=", group.series, level)) for label, level in labels.items()}
     marks: list[Mark] = []
     for place, (label, sample) in enumerate(strata.items()):
-        curve = kaplan_meier(_spells(used, sample, time, done))
+        curve = kaplan_meier(_spells(sample, used.weight, time, done))
         session.show(
             partial(_life_table, ", ".join(filter(None, [time.label, label])), curve, sample.size, "List" in given)
         )
@@ -224,9 +209,15 @@ def _rows(
     return time, status.series, used, completed
 
 
-def _spells(used: Estimation, sample: Sample, time: Term, done: Series) -> Spells:
-    require_memory(10 * sample.size, "putting the spells in order")
-    weights = None if used.weight is None else sample.values(used.weight)
+def _partial_likelihood(equation: Equation, used: Estimation, time: Term, done: Series) -> Cox:
+    found = _spells(used.sample, used.weight, time, done)
+    ordered = Estimation(Sample(row_numbers(used.sample.where)[found.order]))
+    return Cox(found, *(equation.regressors(Source(each.rows, each.read, None)) for each in (used, ordered)))
+
+
+def _spells(sample: Sample, weight: Series | None, time: Term, done: Series) -> Spells:
+    require_memory(12 * sample.size, "putting the spells in order")
+    weights = None if weight is None else sample.values(weight)
     return spells(sample.values(time.series), sample.values(done), weights)
 
 

@@ -13,7 +13,8 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.commands.shared import likelihood_options as options
 from regdsl.commands.shared.estimation import covariance_phrase
 from regdsl.commands.shared.tables import dependence_notes
-from regdsl.engine.coordinates import Bound, Coordinates, Working, coordinates
+from regdsl.engine.blocks import one_blas_thread
+from regdsl.engine.coordinates import Bound, Coordinates, Working, coordinates, transformed
 from regdsl.engine.covariance import sandwich
 from regdsl.engine.optimiser import Maximum, NoMaximumError, Objective, Settings, inverse_of, maximise, outer_products
 from regdsl.engine.rank import Dependence
@@ -88,12 +89,12 @@ def estimate(session: Session, given: Statement, model: Model) -> Fit:
         model = model._replace(starts=[np.concatenate([start, rest])])
     if "Start" in given or settings.most < _FEW_ITERATIONS:
         model = model._replace(objective=model.objective._replace(pilot=None))
-    solution = solve(model._replace(restrictions=restrictions), settings, unconverged="Maxit" in given)
-    maximum, chart = solution.maximum, solution.coordinates
-    inner, errors_are = _covariance(given, model, solution)
-    jacobian = chart.to_natural(maximum.params)[1]
-    covariance = jacobian @ inner @ jacobian.T
-    covariance = (covariance + covariance.T) / 2
+    with one_blas_thread():
+        solution = solve(model._replace(restrictions=restrictions), settings, unconverged="Maxit" in given)
+        maximum, chart = solution.maximum, solution.coordinates
+        inner, errors_are = _covariance(given, model, solution)
+        jacobian = chart.jacobian(maximum.params)
+        covariance = transformed(inner, jacobian)
     for (design, first), found in model.collinear:
         left_out = [each for each in found if not each.exact or first + each.column in chart.omitted]
         notes += [note.text for note in dependence_notes(design.names, left_out)]
@@ -158,7 +159,7 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
     if not found:
         raise _explained(model, chart, *failures[0])
     best = max(found, key=lambda maximum: maximum.loglik)
-    return Solution(chart.to_natural(best.params)[0], best, chart, objective)
+    return Solution(chart.to_natural(best.params), best, chart, objective)
 
 
 def fixing(model: Model, place: int) -> Model:

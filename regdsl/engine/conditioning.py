@@ -1,0 +1,93 @@
+"""From the columns of a design to regressors that are well conditioned, and from their coefficients to working ones."""
+
+from __future__ import annotations
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+
+from regdsl.arrays import Integers, Matrix, Vector
+from regdsl.engine.compression import Basis, Compressed, orthonormalise
+from regdsl.engine.coordinates import Working
+from regdsl.engine.groups import Grouping
+from regdsl.engine.indicators import Family
+
+_MOST_INFLATION = 1e9  # of a variance, beyond which even indicators must be made orthonormal
+
+
+class Category(NamedTuple):
+    """The indicators of a large category, which are left as they are so that their many zeros cost nothing."""
+
+    groups: Grouping
+    chosen: Integers  # the groups that have an indicator
+    places: list[int]  # of those among the columns
+
+
+class Conditioning(NamedTuple):
+    """The working coefficients are those of the dense columns, and then those of any category."""
+
+    basis: Basis
+    means: Vector
+    working: Working
+    dense: list[int]  # the columns that are centred, and made orthonormal too if they are badly conditioned
+    centre: Vector
+    whiten: Matrix | None
+    category: Category | None = None
+
+    def without_constant(self) -> Conditioning:
+        """Of the columns after the first, which is the constant. They stay centred, so an index is off by a level."""
+        forth, back, units, spreads = self.working
+        category = self.category and self.category._replace(places=[j - 1 for j in self.category.places])
+        return self._replace(
+            working=Working(forth[1:, 1:], back[1:, 1:], units[1:], spreads[1:]),
+            dense=[j - 1 for j in self.dense[1:]],
+            centre=self.centre[1:],
+            whiten=None if self.whiten is None else self.whiten[1:, 1:],
+            category=category,
+        )
+
+
+def conditioning(compressed: Compressed, head: Matrix, family: Family | None = None) -> Conditioning:
+    """`head` is a few of the rows: unlike the mean, their median is not carried away by one outlier."""
+    basis, scale, count = orthonormalise(compressed), compressed.scale, compressed.root.shape[1]
+    kept, constant = basis.kept, basis.constant
+    plain = compressed.inflation < math.inf and constant is not None and len(kept) == count
+    centre = np.sort(head)[:, head.shape[1] // 2] if plain else basis.centre
+    spreads = np.sqrt(np.square(compressed.root[1:]).sum(axis=0)) / scale
+    whiten = None if plain else basis.whiten * scale
+    forth = np.eye(len(kept)) if whiten is None else whiten.copy()
+    if constant is not None:
+        centre[constant] = 0.0
+        forth[constant] -= centre @ forth
+    if whiten is None:
+        working = Working(forth, 2 * np.eye(count) - forth, np.where(spreads > 0, spreads, 1.0), spreads)
+    else:  # the way back is the projection of each column, omitted or not, on the orthonormal ones
+        to_natural = np.zeros((count, len(kept)))
+        to_natural[kept] = forth
+        centred = compressed.root[:, kept] - np.outer(np.eye(len(compressed.root), 1) * scale, centre)
+        working = Working(to_natural, (centred @ whiten).T @ compressed.root / scale**2, np.ones(len(kept)), spreads)
+    whole = Conditioning(basis, compressed.means, working, kept, centre, whiten)
+    return whole if family is None else _with_category(whole, compressed, head, family)
+
+
+def _with_category(whole: Conditioning, compressed: Compressed, head: Matrix, family: Family) -> Conditioning:
+    """Only the other columns are conditioned, unless that would cost digits that matter."""
+    kept, (to_natural, from_natural, _, spreads) = whole.basis.kept, whole.working
+    chosen, dense = np.flatnonzero(np.isin(family.places, kept)), sorted(set(family.others) & set(kept))
+    dense = dense or [int(family.places[chosen[0]])]  # there is always a dense part
+    chosen = chosen[family.places[chosen] != dense[0]]
+    places, own = family.places[chosen].tolist(), conditioning(compressed.take(dense), head[dense])
+    joined = Working.joined([own.working, Working.plain(np.sqrt(whole.means[places]))])
+    forth, back = np.zeros_like(to_natural), np.zeros_like(from_natural)
+    forth[dense + places], back[:, dense + places] = joined.to_natural, joined.from_natural
+    omitted = sorted(set(range(len(spreads))) - set(kept))
+    back[:, omitted] = back @ (to_natural @ from_natural[:, omitted])
+    root = whole.basis.uncentred(whole.basis.whiten)  # of the least-squares covariance of the kept columns
+    root = np.vstack(
+        [own.working.from_natural @ root[np.searchsorted(kept, dense)], root[np.searchsorted(kept, places)]]
+    )
+    if (np.vecdot(root, root) * np.square(joined.units * compressed.scale)).max() > _MOST_INFLATION:
+        return whole
+    working, category = Working(forth, back, joined.units, spreads), Category(family.groups, chosen, places)
+    return Conditioning(whole.basis, whole.means, working, dense, own.centre, own.whiten, category)
