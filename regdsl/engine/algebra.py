@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blocks import Readable, Rows, gather
+from regdsl.engine.blocks import Readable, Rows
+from regdsl.engine.indicators import Lines, line_products
 
 _SINGULAR = 1e14  # a condition number at which rounding alone could have made the inverse
 _PLAINLY_REGULAR = 1e8
@@ -17,7 +19,10 @@ def cross_products(
     rows: Rows, left: Sequence[Readable], right: Sequence[Readable], weights: Readable | None = None
 ) -> Matrix:
     """L'WR. Pass one list as both sides for a result that is exactly symmetric."""
-    products: Matrix = rows.reduce(partial(_cross_block, left, right, weights), len(left) + len(right))
+    first = Lines.of(left)
+    second = first if right is left else Lines.of(right)
+    found = rows.reduce(partial(_cross_block, first, second, weights), first.width + second.width)
+    products: Matrix = found if isinstance(found, np.ndarray) else found.toarray()
     return (products + products.T) / 2 if left is right else products
 
 
@@ -67,12 +72,10 @@ def symmetric_power(symmetric: Matrix, power: float) -> Matrix | None:
     return (result + result.T) / 2
 
 
-def _cross_block(
-    left: Sequence[Readable], right: Sequence[Readable], weights: Readable | None, start: int, stop: int
-) -> Matrix:
-    first = gather(left, start, stop)
-    second = first if right is left else gather(right, start, stop)
-    return np.dot(first, (second if weights is None else second * weights.read(start, stop)).T)
+def _cross_block(left: Lines, right: Lines, weights: Readable | None, start: int, stop: int) -> Any:
+    first = left.block(start, stop)
+    second = first if right is left else right.block(start, stop)
+    return line_products(first, second if weights is None else second * weights.read(start, stop))
 
 
 def _inverse_and_condition(values: Matrix) -> tuple[Matrix, float]:

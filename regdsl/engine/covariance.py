@@ -5,7 +5,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import scipy
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
@@ -30,9 +29,9 @@ def around(bread: Matrix, meat: Meat, rows: Rows, clusters: Sequence[Grouping]) 
     def clustered(groups: Grouping) -> Matrix:
         return meat(groups) * (groups.size / (groups.size - 1))
 
-    total = sum(map(clustered, clusters)) if clusters else meat(None)
+    total = clustered(clusters[0]) if clusters else meat(None)
     if len(clusters) == 2:
-        total = total - clustered(crossed(rows, *clusters))
+        total += clustered(clusters[1]) - clustered(crossed(rows, *clusters))
     return transformed(bread, total)
 
 
@@ -115,6 +114,8 @@ def _outer_products(scores: Step[Any], start: int, stop: int) -> Any:
 
 
 def _cluster_sums(scores: Step[Any], groups: Grouping, start: int, stop: int) -> Any:
+    import scipy.sparse
+
     size = stop - start
     members = scipy.sparse.csr_array(
         (np.ones(size), groups.codes(start, stop), np.arange(size + 1)), (size, groups.size)

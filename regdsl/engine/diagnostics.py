@@ -8,12 +8,13 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blocks import ONES, Readable, gather
-from regdsl.engine.compression import Compressed, compress, orthonormalise
-from regdsl.engine.least_squares import LeastSquares
+from regdsl.engine.blocks import ONES, Readable, Step, gather
+from regdsl.engine.compression import compress, orthonormalise
+from regdsl.engine.least_squares import LeastSquares, solve
 from regdsl.engine.moments import moments
+from regdsl.engine.orthonormal import Orthonormal, orthonormal
 from regdsl.engine.statistic import Test
-from regdsl.engine.triangles import triangle
+from regdsl.engine.triangles import triangle, triangle_inverse
 
 _MOST_PRODUCTS = 1500  # in White's test
 _MOST_WORK = 5e11  # likewise, as rows times the square of the products
@@ -30,15 +31,12 @@ class Standardised(NamedTuple):
         return residuals if weights is None else residuals * np.sqrt(weights.read(start, stop))
 
 
-def influence(fit: LeastSquares, start: int, stop: int) -> Matrix:
+def influence(fit: LeastSquares, regressors: Orthonormal, start: int, stop: int) -> Matrix:
     """A line each of leverage, internally and externally studentised residuals, and Cook's distance."""
-    x, residuals = fit.block(start, stop)
-    weights = 1.0 if fit.weights is None else fit.weights.read(start, stop)
     count, df = len(fit.x), fit.rows.size - len(fit.x)
-    x = np.dot(fit.basis.whiten.T, x)
-    leverage = np.minimum(weights * np.einsum("kr,kr->r", x, x), 1.0)
+    leverage, variance = regressors.leverages(start, stop), math.nan if fit.exact else fit.error_sum / df
     room = np.where(leverage < 1 - 1e-10, 1 - leverage, np.nan)  # a row that decides its own fit has no residual
-    inner = residuals * np.sqrt(weights * df / (room * (math.nan if fit.exact else fit.error_sum)))
+    inner = Standardised(fit).read(start, stop) / np.sqrt(room * variance)
     others = df - inner**2  # is 0 if the other rows fit exactly
     outer = inner * np.sqrt((df - 1) / np.where(others > 1e-13 * df, others, np.nan))
     return np.array([leverage, inner, outer, inner**2 * leverage / (count * room)])
@@ -52,11 +50,12 @@ class Unusual(NamedTuple):
 def unusual(fit: LeastSquares, limits: Sequence[float]) -> Unusual:
     """`limits` are for the size of the externally studentised residual, for leverage and for Cook's distance."""
     bounds = np.array(limits)[:, None]
-    return fit.rows.reduce(partial(_unusual, fit, bounds), 2 * len(fit.x) + 8, partial(_join_unusual, bounds))
+    step = partial(_unusual, partial(influence, fit, orthonormal(fit)), bounds)
+    return fit.rows.reduce(step, fit.width + 8, partial(_join_unusual, bounds))
 
 
-def _unusual(fit: LeastSquares, limits: Matrix, start: int, stop: int) -> Unusual:
-    leverage, inner, outer, distance = influence(fit, start, stop)
+def _unusual(measures: Step[Matrix], limits: Matrix, start: int, stop: int) -> Unusual:
+    leverage, inner, outer, distance = measures(start, stop)
     outer = np.where(np.isnan(outer) & (inner**2 > 2), inner * np.inf, outer)
     rows = np.array([np.arange(start, stop), outer, leverage, distance])
     beyond = np.abs(rows[1:]) > limits
@@ -87,52 +86,75 @@ def diagnose(fit: LeastSquares, x: Sequence[Readable], y: Readable, categories: 
 
     Columns with the same number in `categories` are the indicators of one category.
     """
-    varying = [j for j, column in enumerate(x) if column is not ONES]
-    lines = [ONES, *(x[j] for j in varying)]
-    compressed = compress(fit.rows, lines, fit.weights)
-    slopes = compressed.root[int(len(lines) == len(x)) :, 1:]  # centred, if the model has a constant
-    inverse = np.linalg.inv(triangle(slopes / np.linalg.norm(slopes, axis=0))) if varying else np.empty((0, 0))
-    breusch_pagan, white = _variance_tests(fit, lines, compressed, [categories[j] for j in varying])
-    reset, serial = _mean_tests(fit, y)
     shape = moments(fit.rows, Standardised(fit))
     normal = Test(fit.rows.size * (shape.skewness**2 / 6 + (shape.kurtosis - 3) ** 2 / 24), 2)
-    return Diagnosis(np.square(inverse).sum(axis=1), breusch_pagan, white, reset, normal, serial)
+    breusch_pagan, white = _variance_tests(fit, x, categories)
+    reset, serial = _mean_tests(fit, y)
+    return Diagnosis(_inflation(fit, x), breusch_pagan, white, reset, normal, serial)
 
 
-def _variance_tests(
-    fit: LeastSquares, lines: Sequence[Readable], compressed: Compressed, categories: Sequence[int | None]
-) -> tuple[Test, Test]:
-    """Products of orthonormal columns span the same space as those of the regressors, and are well conditioned.
-
-    Each category is made orthonormal apart, because the products within it add nothing and can then be skipped.
-    """
-    mixes, partners = [np.eye(len(lines), 1)], [0]  # column j is multiplied by those from partners[j] on
-    for category in dict.fromkeys(categories):
-        members = [0, *(j for j, own in enumerate(categories, 1) if own == category)]
-        basis = orthonormalise(compressed.take(members))
-        first, count = len(partners), len(basis.kept) - 1
-        mixes.append(np.eye(len(lines))[:, members][:, basis.kept] @ basis.whiten[:, 1:] * compressed.scale)
-        partners += range(first, first + count) if category is None else [first + count] * count
-    n, count = fit.rows.size, len(partners)
-    products = sum(count - first for first in partners)
-    squared = products <= _MOST_PRODUCTS and n * products**2 <= _MOST_WORK
-    centre = np.append(0.0, compressed.means[1:])
-    step = partial(_variance_products, fit, lines, centre, np.hstack(mixes), partners if squared else [0])
-    gram = fit.rows.reduce(step, (products if squared else count) + 2 * len(lines) + 4)
-    return _spread_test(gram, count, n), _spread_test(gram, products, n) if squared else Test(math.nan, 0)
+def _inflation(fit: LeastSquares, x: Sequence[Readable]) -> Vector:
+    root = compress(fit.rows, x, fit.weights).root
+    slopes = root[:, [column is not ONES for column in x]]
+    if slopes.shape[1] < len(x):
+        slopes = slopes[1:]  # centred, since the model has a constant
+    return np.square(triangle_inverse(triangle(slopes / np.linalg.norm(slopes, axis=0)))).sum(axis=1)
 
 
-def _mean_tests(fit: LeastSquares, y: Readable) -> tuple[Test, Test]:
-    """RESET and Breusch-Godfrey."""
-    n, k, fitted = fit.rows.size, len(fit.x), moments(fit.rows, _Fitted(fit, y))
-    centre = fitted.mean if fit.basis.spans_constant else 0.0
-    unit = math.hypot(fitted.deviation, fitted.mean - centre)
-    unit = unit if unit > 1e-12 * abs(fitted.mean) else math.inf
-    gram = fit.rows.reduce(partial(_mean_products, fit, y, centre, unit), 2 * k + 8)
-    share, rank = _explained(gram, [*range(k), k, k + 1])
-    ratio = share / max(1 - share, 1e-16) * (n - rank) / (rank - k) if k < rank < n else math.nan
-    serial = n * _explained(gram, [*range(k), k + 2])[0] if n > k + 1 else math.nan
-    return Test(ratio, rank - k, n - rank), Test(serial, 1)
+class _Excess(NamedTuple):
+    """Each squared residual over their mean, less 1."""
+
+    fit: LeastSquares
+
+    def read(self, start: int, stop: int) -> Vector:
+        return Standardised(self.fit).read(start, stop) ** 2 * (self.fit.rows.size / self.fit.error_sum) - 1
+
+
+def _variance_tests(fit: LeastSquares, x: Sequence[Readable], categories: Sequence[int | None]) -> tuple[Test, Test]:
+    """Breusch-Pagan and White: n R-squared from the squared residuals on the columns, and on their products too."""
+    n, excess, x, categories = fit.rows.size, _Excess(fit), [ONES, *x], [None, *categories]
+    compressed = compress(fit.rows, [*x, excess])
+    linear = solve(compressed, fit.rows, x, excess, None)
+
+    def test(share: float, rank: int) -> Test:
+        return Test(n * share if 1 < rank < n and linear.y_variation > 1e-20 * n else math.nan, rank - 1)
+
+    breusch_pagan = test(linear.r_squared, len(linear.x))
+    sets: dict[int | None, list[int]] = {}
+    for j in linear.basis.kept:
+        sets.setdefault(categories[j], []).append(j)
+    # Column j is multiplied by those from partners[j] on. Products within a category would add nothing.
+    continuous = sets.pop(None)
+    order, partners = list(continuous), list(range(len(continuous)))
+    for members in sets.values():
+        order += members
+        partners += [len(order)] * len(members)
+    count = sum(len(order) - first for first in partners)
+    if count == len(order):
+        return breusch_pagan, breusch_pagan
+    if count > _MOST_PRODUCTS or n * count**2 > _MOST_WORK:
+        return breusch_pagan, Test(math.nan, 0)
+    # Products of orthonormal columns span the same space as those of the columns themselves, and keep their digits.
+    basis, size = orthonormalise(compressed.take(continuous)), len(continuous)
+    mix = np.diag(1 / np.linalg.norm(compressed.root[:, order], axis=0))
+    mix[:size, :size], centre = basis.whiten, np.pad(basis.centre, (0, len(order) - size))
+    step = partial(_products, [x[j] for j in order], centre, mix * compressed.scale, partners, excess)
+    gram = fit.rows.reduce(step, count + 2 * len(order) + 4)
+    return breusch_pagan, test(*_explained(gram, list(range(count))))
+
+
+def _products(
+    x: Sequence[Readable], centre: Vector, mix: Matrix, partners: list[int], last: Readable, start: int, stop: int
+) -> Matrix:
+    """Cross products among the products of the columns, and one more column."""
+    z = np.dot(mix.T, gather(x, start, stop, centre))
+    block = np.empty((sum(len(z) - first for first in partners) + 1, stop - start))
+    done = 0
+    for line, first in zip(z, partners, strict=True):
+        np.multiply(z[first:], line, out=block[done : done + len(z) - first])
+        done += len(z) - first
+    block[-1] = last.read(start, stop)
+    return np.dot(block, block.T)
 
 
 class _Fitted(NamedTuple):
@@ -143,45 +165,44 @@ class _Fitted(NamedTuple):
         return self.y.read(start, stop) - self.fit.read(start, stop)
 
 
-def _variance_products(
-    fit: LeastSquares, x: Sequence[Readable], centre: Vector, mix: Matrix, partners: list[int], start: int, stop: int
-) -> Matrix:
-    """Cross products of the products of the columns, those with the constant first, and of e^2, centred."""
-    z = np.dot(mix.T, gather(x, start, stop, centre))
-    block = np.empty((sum(len(z) - first for first in partners) + 1, stop - start))
-    done = 0
-    for line, first in zip(z, partners, strict=False):
-        np.multiply(z[first:], line, out=block[done : done + len(z) - first])
-        done += len(z) - first
-    block[-1] = Standardised(fit).read(start, stop) ** 2 * (fit.rows.size / fit.error_sum) - 1
-    return np.dot(block, block.T)
+def _mean_tests(fit: LeastSquares, y: Readable) -> tuple[Test, Test]:
+    """RESET and Breusch-Godfrey: what the fit's square and cube, or the previous residual, add to the regressors."""
+    n, df, fitted = fit.rows.size, fit.rows.size - len(fit.x), moments(fit.rows, _Fitted(fit, y))
+    centre = fitted.mean if fit.basis.spans_constant else 0.0
+    unit = math.hypot(fitted.deviation, fitted.mean - centre)
+    unit = unit if unit > 1e-12 * abs(fitted.mean) else math.inf  # a constant fit has no powers to add
+    gram, along = fit.rows.reduce(partial(_added_terms, fit, orthonormal(fit), y, centre, unit), fit.width + 8)
+    left, size = gram - along.T @ along, gram.trace()
+    share, count = _explained(left, [0, 1], size)
+    ratio = share / max(1 - share, 1e-16) * (df - count) / count if 0 < count < df else math.nan
+    serial = n * _explained(left, [2], size)[0] if df > 1 else math.nan
+    return Test(ratio, count, df - count), Test(serial, 1)
 
 
-def _mean_products(fit: LeastSquares, y: Readable, centre: float, unit: float, start: int, stop: int) -> Matrix:
-    """Weighted cross products of the regressors, the fit's square and cube, the previous residual and the residual."""
+def _added_terms(
+    fit: LeastSquares, regressors: Orthonormal, y: Readable, centre: float, unit: float, start: int, stop: int
+) -> tuple[Matrix, Matrix]:
+    """Weighted products of four lines with each other, and with the regressors.
+
+    They are the fit's square and cube, the previous residual and the residual, all of a size near 1.
+    """
     before = max(start - 1, 0)
-    x, residuals = fit.block(before, stop)
+    residuals = fit.read(before, stop)
     fitted = (y.read(before, stop) - residuals - centre) / unit
-    scale = math.sqrt(fit.total_weight)
-    residuals = residuals * (scale / math.sqrt(fit.error_sum))
-    block = np.vstack([np.dot(fit.basis.whiten.T * scale, x), fitted**2, fitted**2 * fitted, residuals, residuals])
-    if fit.weights is not None:
-        block *= np.sqrt(fit.weights.read(before, stop))
-    block[-2, 0], block[-2, 1:] = 0.0, block[-1, :-1]
-    block = block[:, start - before :]
-    return np.dot(block, block.T)
+    residuals = residuals * math.sqrt(fit.total_weight / fit.error_sum)
+    roots = np.ones(stop - before) if fit.weights is None else np.sqrt(fit.weights.read(before, stop))
+    lines = np.array([fitted**2, fitted**2 * fitted, residuals, residuals]) * roots
+    lines[2, 0], lines[2, 1:] = 0.0, lines[3, :-1]
+    lines, roots = lines[:, start - before :], roots[start - before :]
+    return np.dot(lines, lines.T), regressors.block(start, stop).dot((lines * roots).T)
 
 
-def _explained(gram: Matrix, columns: Sequence[int]) -> tuple[float, int]:
-    """The share of the last column's sum of squares that some others explain, and their rank."""
+def _explained(gram: Matrix, columns: Sequence[int], size: float = 0.0) -> tuple[float, int]:
+    """The share of the last column's sum of squares that some others explain, and their rank.
+
+    `size` is that of the sums of squares, if the products are what was left of larger ones.
+    """
     roots, vectors = np.linalg.eigh(gram[np.ix_(columns, columns)])
-    independent = roots > 1e-13 * roots[-1]
+    independent = roots > 1e-13 * max(roots[-1], size)
     along = gram[-1, columns] @ vectors[:, independent]
     return float(along**2 @ (1 / roots[independent]) / gram[-1, -1]), int(independent.sum())
-
-
-def _spread_test(gram: Matrix, count: int, size: int) -> Test:
-    """n R-squared, from the regression of the squared residuals on the first columns."""
-    share, rank = _explained(gram, list(range(count)))
-    varies = gram[-1, -1] > 1e-20 * size
-    return Test(size * share if 1 < rank < size and varies else math.nan, rank - 1)

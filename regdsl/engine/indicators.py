@@ -80,6 +80,32 @@ class Family(NamedTuple):
         return sums[0], sums / np.where(sums[0] > 0, sums[0], 1.0)
 
 
+class Lines(NamedTuple):
+    """Columns for matrix products: a block has a line for each, and is sparse if they hold a family."""
+
+    columns: Sequence[Readable]
+    family: Family | None
+
+    @staticmethod
+    def of(columns: Sequence[Readable]) -> Lines:
+        return Lines(columns, Family.among(columns))
+
+    @property
+    def width(self) -> int:
+        return len(self.columns) if self.family is None else 2 * len(self.family.others) + 2
+
+    def block(self, start: int, stop: int) -> Any:
+        if self.family is None:
+            return gather(self.columns, start, stop)
+        return self.family.block(self.columns, np.zeros(len(self.columns)), start, stop)
+
+
+def line_products(left: Any, right: Any) -> Any:
+    """Each line of one block times each line of another, summed over the rows. It is sparse if both are."""
+    dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    return np.dot(left, right.T) if dense else left @ right.T  # unlike @, dot lets other threads run
+
+
 class Within(NamedTuple):
     """A column less the mean of its row's level."""
 

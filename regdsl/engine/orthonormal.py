@@ -47,7 +47,7 @@ class Orthonormal(NamedTuple):
         places, found = family.places[marked], np.zeros((len(fit.x), len(fit.x)))
         found[places, places] = self.heights[marked]
         found[np.ix_(family.others, family.others)] = self.whiten
-        found[np.ix_(places, family.others)] = -self.means[:, marked].T @ self.whiten
+        found[places[:, None], family.others] = -self.means[:, marked].T @ self.whiten
         if fit.basis.constant is not None:  # the indicators here are not centred
             found[fit.basis.constant] += family.offsets(fit.basis.centre) @ found
         return found

@@ -1,19 +1,20 @@
 """Predictions for new cases, whether typed, read from a file or given as a frame."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector, Where
+from regdsl.arrays import Matrix, Vector
 from regdsl.columns import Column
 from regdsl.commands.after._variables import FIXED_EFFECTS, Variables, code_of
 from regdsl.commands.shared.delta import LOST_ERRORS, Delta
 from regdsl.commands.shared.ols import Regression
+from regdsl.engine.blocks import Step
 from regdsl.engine.inference import critical_value
 from regdsl.errors import Error, counted, listed
-from regdsl.runtime.formulas import Formula, Parameter, Variable, apply, as_series, leaves, values_at
+from regdsl.runtime.formulas import Apply, Formula, Parameter, Variable, apply, as_series, leaves, values_at
 from regdsl.runtime.margins import Margins
 from regdsl.runtime.rewriting import positions_in, variables_in
 from regdsl.runtime.sample import Sample
@@ -117,27 +118,35 @@ def _require_identified(model: Variables, margins: Margins, rows: Sample, absent
 
 
 def _table(margins: Margins, mean: Formula, rows: Sample, level: float | None) -> Matrix:
-    fit, mean = margins.fit, margins.place(mean)
-    width = 2 * len(fit.params) + 8
+    fit = margins.fit
     if level is None:
-        return rows.rows.collect(partial(_estimates, margins.by_row(mean), None), width).T
-    delta, multiple = Delta(fit), critical_value(level, fit.df)
-    fitted, errors = rows.rows.collect(partial(_estimates, margins.by_row(mean), delta), width)
+        values = rows.values(as_series(margins.place(fit.predicted(mean))))
+        return np.where(np.isfinite(values), values, np.nan)[:, None]
+    mean, delta, multiple = margins.place(mean), Delta(fit), critical_value(level, fit.df)
+
+    def with_errors(formula: Formula) -> Matrix:
+        return rows.rows.collect(partial(_estimates, margins.by_row(formula, rows), delta), 2 * len(fit.params) + 8)
+
+    fitted, errors = with_errors(mean)
     bounds = fitted + np.outer([-multiple, multiple], errors)
     if len(fit.means) > 1 and not isinstance(mean, Parameter):
         # A probability's interval is found on the scale of its log odds, so it stays within 0 and 1.
         odds = np.exp(np.outer([-multiple, multiple], errors / (fitted * (1 - fitted))))
         bounds = np.where(errors == 0, fitted, 1 / (1 + (1 - fitted) / (fitted * odds)))
-    elif len(fit.indices) == 1 and positions_in(mean) == [0] and variables_in(*margins.own[0].columns):
+    elif (
+        len(fit.indices) == 1
+        and isinstance(mean, Apply)
+        and positions_in(mean)
+        and variables_in(*fit.indices[0].design.columns)
+    ):
         # The mean rises or falls with its one index, whose interval is nearer to normal and maps into the mean's range.
-        index, spread = rows.rows.collect(partial(_estimates, margins.by_row(Parameter(0)), delta), width)
-        bounds = np.sort(
-            [values_at([mean], rows.where, [index + side * spread])[0] for side in (-multiple, multiple)], 0
-        )
+        index, spread = with_errors(Parameter(0))
+        ends = [values_at([mean], rows.where, [index + side * spread])[0] for side in (-multiple, multiple)]
+        bounds = np.sort(ends, axis=0)
     return np.column_stack([fitted, errors, *bounds])
 
 
-def _estimates(at: Callable[[Where], tuple[Vector, Matrix]], delta: Delta | None, start: int, stop: int) -> Matrix:
-    values, gradients = at(slice(start, stop))
+def _estimates(by_row: Step[tuple[Vector, Matrix]], delta: Delta, start: int, stop: int) -> Matrix:
+    values, gradients = by_row(start, stop)
     values = np.where(np.isfinite(values), values, np.nan)
-    return values[None] if delta is None else np.array([values, delta.errors(gradients) + 0 * values])
+    return np.array([values, delta.errors(gradients) + 0 * values])

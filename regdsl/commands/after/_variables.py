@@ -10,6 +10,7 @@ from regdsl.columns import Series
 from regdsl.commands.shared.omitted import Relation, relations
 from regdsl.engine.groups import levels_of
 from regdsl.engine.moments import extent
+from regdsl.engine.tally import tally
 from regdsl.errors import Error, Span, listed, suggest
 from regdsl.runtime.expressions import Scope, is_missing_code
 from regdsl.runtime.fit import Fit
@@ -18,6 +19,7 @@ from regdsl.runtime.options import NUMBER, Option
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.rewriting import Values, positions_in, rebuilt, variables_in, with_values
 from regdsl.runtime.sample import Sample
+from regdsl.runtime.terms import indicated
 from regdsl.syntax.nodes import Category, Name, Node, Phrase, Word, text_of, unbracketed
 
 OUTCOME = Option(
@@ -102,9 +104,18 @@ class Variables:
             return lambda formula: with_values(formula, values)
         sample, weight = at_means, self.fit.estimation.weight
 
+        weights = None if weight is None else sample.reader(weight)
+
+        @functools.cache
+        def shares(category: Series) -> dict[float, float]:
+            found = tally(sample.rows, sample.reader(category), weights)
+            return {} if found is None else dict(zip(found.levels, found.weights / found.weights.sum(), strict=True))
+
         @functools.cache
         def mean(series: Series) -> float:
-            return extent(sample.rows, sample.reader(series), None if weight is None else sample.reader(weight)).mean
+            if (found := indicated(series)) and found[1] in shares(found[0]):  # one pass serves all the levels
+                return float(shares(found[0])[found[1]])
+            return extent(sample.rows, sample.reader(series), weights).mean
 
         def average(part: Series) -> Formula:
             """A category has no mean, so each of its indicators takes its share of the rows."""

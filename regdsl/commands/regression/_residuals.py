@@ -10,6 +10,7 @@ from regdsl.commands.shared.figures import histogram_bars, show_figure
 from regdsl.engine import diagnostics
 from regdsl.engine.diagnostics import Standardised
 from regdsl.engine.least_squares import LeastSquares
+from regdsl.engine.orthonormal import orthonormal
 from regdsl.memory import require_memory
 from regdsl.report.figures import Axis, Figure, Mark, Panel, Points, Rule
 from regdsl.runtime.fit import Fit
@@ -23,7 +24,7 @@ def keep_influence(session: Session, given: Statement, fit: Fit, options: tuple[
     solved: LeastSquares = fit.details.solved
     total, sample = session.workspace.total, fit.estimation.sample
     require_memory(10 * total, "the influence measures")
-    lines = solved.rows.collect(partial(diagnostics.influence, solved), 2 * len(solved.x) + 8)
+    lines = solved.rows.collect(partial(diagnostics.influence, solved, orthonormal(solved)), solved.width + 8)
     for option, line in zip(options, lines, strict=True):
         if option in given:
             session.keep_variable(given[option], Column(sample.spread(line.copy(), total)), sample)
@@ -33,7 +34,7 @@ def plot_residuals(session: Session, given: Statement, fit: Fit) -> None:
     solved: LeastSquares = fit.details.solved
     sample = fit.estimation.sample
     require_memory(8 * sample.size, "the residual plots")
-    residuals = solved.rows.collect(Standardised(solved).read, len(solved.x) + 2)
+    residuals = solved.rows.collect(Standardised(solved).read, solved.width)
     quantiles = scipy.special.ndtri((np.arange(sample.size) + 0.5) / sample.size)
     label = "Residual" if solved.weights is None else "Weighted residual"
     normal: list[Mark] = [Rule(float(residuals.mean()), float(residuals.std())), Points(quantiles, np.sort(residuals))]

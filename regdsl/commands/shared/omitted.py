@@ -11,7 +11,7 @@ import numpy as np
 
 from regdsl.arrays import Vector
 from regdsl.engine.compression import compress
-from regdsl.runtime.fit import Fit, Index
+from regdsl.runtime.fit import Estimation, Fit, Index
 from regdsl.runtime.formulas import Constant, Formula, apply, combined, linear
 from regdsl.runtime.rewriting import variables_in
 
@@ -63,7 +63,7 @@ def _relations(fit: Fit, index: Index) -> Iterator[Relation]:
     if not omitted:
         return
     sample = used.sample.complete(variables_in(*design.columns))
-    compressed = compress(sample.rows, [sample.reader(column) for column in design.columns])
+    compressed = compress(sample.rows, Estimation(sample).read(design.columns))
     sizes = np.linalg.norm(compressed.root, axis=0)
     units = np.where(sizes > 0, sizes, 1.0)
     columns = compressed.root / units

@@ -15,6 +15,7 @@ from regdsl.engine.blocks import Readable, Stored, gather
 from regdsl.engine.moments import extent
 from regdsl.errors import Error
 from regdsl.memory import require_memory
+from regdsl.runtime.fit import Estimation
 from regdsl.runtime.formulas import apply, as_series, linear
 from regdsl.runtime.operations import OPERATIONS
 from regdsl.runtime.sample import Sample
@@ -35,7 +36,7 @@ class Data(NamedTuple):
 
     @property
     def readers(self) -> list[Readable]:
-        return [self.sample.reader(column) for column in self.columns]
+        return Estimation(self.sample).read(self.columns)
 
 
 Operand: TypeAlias = "float | Matrix | Data"
