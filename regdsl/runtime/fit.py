@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector
+from regdsl.arrays import Matrix, Vector, Where
 from regdsl.columns import Series
 from regdsl.engine import indicators
-from regdsl.engine.blocks import Readable, Rows
+from regdsl.engine.blocks import Readable, Rows, Step
 from regdsl.engine.groups import Grouping, grouping
 from regdsl.errors import Error
 from regdsl.runtime.formulas import ONE, Formula, Parameter, as_series, linear, substitute
@@ -31,6 +31,7 @@ class Estimation(NamedTuple):
     clusters: Sequence[Grouping] = ()
     notes: Sequence[str] = ()  # what was left out, and how the rows are weighted
     lags: int | None = None  # of a Newey-West covariance
+    clock: Step[Where] | None = None  # of those lags: a rising time for each row, if not its number
 
     @property
     def rows(self) -> Rows:

@@ -117,4 +117,5 @@ def _unfilled(fit: Fit, everywhere: Sample, filled: Sample) -> list[Note]:
     if (count := possible.size - filled.size) <= 0:
         return []
     causes = "a category that the fit never saw" + ", or a term that it omitted" * bool(fit.omitted)
+    causes = "want of the rows before them" if fit.forecast else causes
     return [Note(f"Fill leaves {counted(count, 'row')} missing, for {causes}.")]

@@ -117,7 +117,7 @@ def regression(
     if used.lags is not None:
         from regdsl.engine.serial import newey_west
 
-        middle = newey_west(solved, used.lags, used.sample.places)
+        middle = newey_west(solved, used.lags, used.clock or used.sample.places)
         errors_are = f"Newey-West (HAC), with {counted(used.lags, 'lag')}"
         return Regression(solved, df, errors_are, middle), in_own_terms(solved, middle)
     if used.clusters:
