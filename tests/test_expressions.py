@@ -67,6 +67,9 @@ def test_scalar(expression, expected, reg):
         ("CREATE ; v = x ; If(z > 0) v = -999 ; (Else) If(z < 0) v = 0 $", [NAN, 4, 0, 8, 5, NAN]),
         ("CREATE ; v = x ; If(v > 4) v = 0 ; (Else) v = 9 $", [9, 9, 9, 0, 0, 0]),
         ("CREATE ; v = x ; If(_obsno > 1) v = v[-1] + x $", FRAME.x.cumsum()),
+        ("CREATE ; If(_obsno = 1) v = x ; (Else) v = v[-1] + x $", FRAME.x.cumsum()),
+        ("CREATE ; If(_obsno > 1) v = v[-1] + x $", FRAME.x.cumsum() - FRAME.x[0]),
+        ("CREATE ; If(_obsno = 1) d = Date(2024,1,31) ; (Else) d = d[-1] + 7 ; v = Day(d) $", [31, 7, 14, 21, 28, 6]),
         ("CREATE ; v = z ; If(v = -999) v = v[-1] $", FRAME.z.ffill()),
         ("SAMPLE ; 2-3,6 $ CREATE ; v = x[-1] + Trn(0,10) $", [NAN, 2, 14, NAN, NAN, 25]),
         ("CREATE ; v = x $ CREATE [If g = 5] ; v = x[+1] $", [4, 1, 1, 8, 5, NAN]),
@@ -86,6 +89,23 @@ def test_scalar(expression, expected, reg):
 def test_variable(commands, expected, reg):
     reg.run(commands)
     np.testing.assert_allclose(reg["v"], expected)
+
+
+@pytest.mark.parametrize("formula", ["v + 1", "v[+1]"])
+def test_of_a_new_variable_only_the_earlier_rows_can_be_read(formula, reg):
+    with pytest.raises(regdsl.Error, match="no variable is called v"):
+        reg.run(f"CREATE ; If(_obsno > 1) v = {formula} $")
+
+
+@pytest.mark.parametrize("command", ["CREATE ; v = ({})", "REJECT ; {}", "REGRESS ; Lhs = x ; Rhs = One ; If[{}]"])
+def test_a_text_that_a_variable_never_holds_is_pointed_out(command, reg):
+    assert str(reg.run(command.format('kind # "A"') + " $")).count('kind is never "A"; did you mean a?') == 1
+    assert "never" not in str(reg.run(command.format('kind # "a"') + " $"))
+
+
+def test_a_category_can_multiply_a_ratio(reg):
+    reg.run("REGRESS ; Lhs = x ; Rhs = One,#(x > 4)*g/x $")
+    np.testing.assert_allclose(reg["b"].ravel(), np.polyfit((FRAME.x > 4) * FRAME.g / FRAME.x, FRAME.x, 1)[::-1])
 
 
 def test_notes_count_the_rows_that_became_missing(reg):

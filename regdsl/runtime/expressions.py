@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -35,6 +35,7 @@ from regdsl.syntax.nodes import (
 from regdsl.syntax.values import parse
 
 _COMPARISONS = frozenset(("=", "#", "<", "<=", ">", ">="))
+_MOST_SUGGESTED = 1000  # texts among which the nearest is looked for
 
 
 class Scope:
@@ -42,6 +43,7 @@ class Scope:
 
     missing_as_code = False  # REJECT compares a missing value as -999
     one_draw = False  # a random function gives one number, as in CALC, and not one for each row
+    unborn: Variable | None = None  # the variable that CREATE is making, whose earlier rows can be read
 
     def __init__(self, workspace: Workspace, local: Mapping[str, Value] | None = None) -> None:
         self.workspace, self.local = workspace, local
@@ -133,18 +135,23 @@ class Scope:
         a, b = self.value(left), self.value(right)
         if isinstance(a, str) or isinstance(b, str) or "text" in (getattr(a, "kind", ""), getattr(b, "kind", "")):
             sides = _comparable_texts(a, b, left, right)
+            if operator in ("=", "#"):
+                self.notes += [*_never_equal(left, a, b), *_never_equal(right, b, a)]
         else:
             sides = self._numeric(a, left), self._numeric(b, right)
         return apply(operator, *(apply("_coded", side) for side in sides) if self.missing_as_code else sides)
 
     def _shift(self, node: Shift) -> Series:
-        if not isinstance(node.operand, Name) or not isinstance(variable := self.lookup(node.operand), Variable):
+        workspace, name = self.workspace, node.operand
+        shift = self.whole(node.by, -(2**40), 2**40, "a lag")
+        variable: Value | None = self.unborn
+        if not (isinstance(name, Name) and self.unborn is not None and self.unborn.key == name.key and shift < 0):
+            variable = self.lookup(name) if isinstance(name, Name) else None
+        if not isinstance(variable, Variable):
             raise Error("only a variable can be lagged", "put the lag inside, as in Log(x[-1])", node.span)
-        workspace = self.workspace
         if workspace.resampled:
             hint = "CREATE the lag before the bootstrap, or draw whole groups of a declared panel"
             raise Error("a lag has no meaning once the rows are resampled", hint, node.span)
-        shift = self.whole(node.by, -(2**40), 2**40, "a lag")
         links = workspace.panel.links(shift) if workspace.panel else None
         return Variable(f"{variable.name}[{shift:+}]", Lag(variable, shift, workspace.total, links))
 
@@ -169,7 +176,8 @@ class Scope:
         return Error(f"no function or matrix is called {callee.name}", hint or "HELP ; Functions $", callee.span)
 
     def _misplaced(self, node: Node) -> Value:
-        raise Error(f"{text_of(node)} stands for several terms, so it belongs in a list such as Rhs", None, node.span)
+        hint = "in a list such as Rhs it can stand alone, or in a product such as #g*x"
+        raise Error(f"{text_of(node)} stands for several terms, and one value is needed here", hint, node.span)
 
 
 # A table, not `match`: this runs for every node in every pass of a loop.
@@ -217,6 +225,13 @@ def bounds_phrase(low: float, high: float) -> str:
 
 def _dated(result: Formula) -> Formula:
     return Apply(result.name, result.arguments, "date") if isinstance(result, Apply) else Day(result)  # type: ignore[arg-type]
+
+
+def _never_equal(node: Node, texts: Value | str, text: Value | str) -> Iterator[str]:
+    """A text that a variable never holds is usually mistyped."""
+    if isinstance(texts, Series) and isinstance(text, str) and text not in texts.levels:
+        hint = suggest(text, texts.levels[:_MOST_SUGGESTED])
+        yield f'{text_of(node)} is never "{text}"' + (f"; {hint}" if hint else ".")
 
 
 def _comparable_texts(a: Value | str, b: Value | str, left: Node, right: Node) -> tuple[Formula, Formula]:

@@ -84,8 +84,11 @@ def execute(session: Session, statement: Statement) -> None:
                 _run_on_part(session, statement)
             else:
                 statement.command.run(session, statement)
+            if session.untold:
+                session.notes(session.untold)
         finally:
             session.hushed = hushed
+            session.untold.clear()
     except (Stop, BrokenPipeError):  # with a closed pipe nobody is reading, which is no fault of the script
         raise
     except Exception as problem:

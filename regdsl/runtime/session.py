@@ -39,6 +39,7 @@ class Session:
         self.depth = 0  # of procedures and scripts within scripts
         self.subgroup: str | None = None  # under For[g], which value is running
         self.workers: Workers[Any] | None = None  # a cluster, for files on disk and bootstrap draws
+        self.untold: list[str] = []  # notes from this command's expressions, which the runner shows at its end
         self._written: set[str] = set()  # under For[g], the variables that earlier values have filled
 
     @property
@@ -46,7 +47,9 @@ class Session:
         return self.silent or self.hushed
 
     def scope(self) -> Scope:
-        return Scope(self.workspace)
+        scope = Scope(self.workspace)
+        scope.notes = self.untold
+        return scope
 
     def show(self, *items: Item | Later) -> None:
         """Pass a function for items that cost work: it must read nothing that can change, and must not fail."""

@@ -221,6 +221,9 @@ def _product(scope: Scope, node: Node) -> Term:
 def _product_parts(node: Node) -> list[Node]:
     if isinstance(node, Binary) and node.operator == "*":
         return _product_parts(node.left) + _product_parts(node.right)
+    if isinstance(node, Binary) and node.operator == "/":  # in #g*x/z, the factors are #g and x/z
+        *others, last = _product_parts(node.left)
+        return [*others, node._replace(left=last)]
     return [node]
 
 

@@ -59,8 +59,8 @@ def create(session: Session, given: Statement) -> None:
     """Compute variables, in order, on the current sample.
 
     Outside the sample a new variable is missing and an old one is unchanged. With no Else, a new variable is 0
-    where the condition is false. An assignment that reads its own lag runs row by row. A vector with an
-    element for each row of the sample becomes a variable.
+    where the condition is false. An assignment that reads its own lag runs row by row; a new variable needs an If
+    to start it. A vector with an element for each row of the sample becomes a variable.
     """
     if not session.workspace.total:
         raise Error("there are no rows to create a variable in", "IMPORT data, or make rows with SAMPLE ; 1-100 $")
@@ -70,7 +70,7 @@ def create(session: Session, given: Statement) -> None:
     for chain in given.memo:
         first = chain[0]
         if first.condition is not None:
-            _choose(session, scope, chain)
+            _choose(session, chain)
         elif first.target is not None:
             value = _value(scope, first.values[0])
             if _has_gaps(_store(session, first.target, value)):
@@ -81,8 +81,6 @@ def create(session: Session, given: Statement) -> None:
             for name in _all_names(first.values):
                 if name.key not in session.workspace.names or not isinstance(scope.lookup(name), Series):
                     _store(session, name, _MISSING)
-    if scope.notes:
-        session.notes(scope.notes)
 
 
 def _all_names(nodes: Sequence[Node]) -> list[Name]:
@@ -118,7 +116,8 @@ def _store(session: Session, name: Name, value: Series) -> Series:
     workspace = session.workspace
     sample, total, old = workspace.sample, workspace.total, _old(session, name)
     column: Series
-    if old is not None and value.lagged and reads_own_lag(value, name.key):
+    if value.lagged and reads_own_lag(value, name.key):
+        old = old or Variable(name.name, _MISSING)
         if "text" in (value.kind, old.kind) and value.levels != old.levels:
             raise Error(f"{name.name} reads its own lag, so it can take only the texts that it has", None, name.span)
         column = Column(row_by_row(value, old, workspace), value.kind, value.levels)
@@ -144,8 +143,12 @@ def _alike(name: Name, parts: Sequence[Series], workspace: Workspace) -> list[Se
     return on_shared_levels(parts)
 
 
-def _choose(session: Session, scope: Scope, chain: Sequence[Branch]) -> None:
+def _choose(session: Session, chain: Sequence[Branch]) -> None:
     """Everything is resolved before anything is stored, so a branch cannot change what a condition sees."""
+    targets = list({branch.target.key: branch.target for branch in chain if branch.target}.values())
+    scope = session.scope()
+    if len(targets) == 1 and not isinstance(session.workspace.find(targets[0].key), Variable):
+        scope.unborn = Variable(targets[0].name, _MISSING)
     conditions = [1.0 if branch.condition is None else scope.formula(branch.condition) for branch in chain]
     values = [_value(scope, branch.values[0]) for branch in chain]
 
@@ -154,7 +157,7 @@ def _choose(session: Session, scope: Scope, chain: Sequence[Branch]) -> None:
             otherwise = apply("_choose", condition, branch, otherwise, unknown)
         return otherwise
 
-    for name in {branch.target.key: branch.target for branch in chain if branch.target}.values():
+    for name in targets:
         own = [branch.target is not None and branch.target.key == name.key for branch in chain]
         old, assigned = _old(session, name), [value for value, is_own in zip(values, own, strict=True) if is_own]
         numeric = all(value.kind == "number" for value in assigned)

@@ -88,7 +88,7 @@ def reject(session: Session, given: Statement) -> None:
     if "New" in given:
         workspace.resize(workspace.total)
     workspace.sample = workspace.sample.keeping(apply("=", scope.formula(given.body[0]), 0.0))
-    _say_size(session, scope)
+    _say_size(session)
 
 
 @command(
@@ -110,12 +110,11 @@ def include(session: Session, given: Statement) -> None:
     if "New" not in given:
         condition = apply("|", condition, before.membership(workspace.total))
     workspace.select(workspace.sample.keeping(condition))
-    _say_size(session, scope)
+    _say_size(session)
 
 
-def _say_size(session: Session, scope: Scope) -> None:
+def _say_size(session: Session) -> None:
     workspace = session.workspace
-    session.notes(scope.notes)
     session.show(Paragraph(f"The sample has {workspace.sample.size:,} of {workspace.total:,} rows."))
 
 

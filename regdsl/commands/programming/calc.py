@@ -49,8 +49,6 @@ def calc(session: Session, given: Statement) -> None:
         settled = branch.condition is None or holds(scope, branch.condition)
         if settled:
             _calculate(session, scope, branch, "List" in given)
-    if scope.notes:
-        session.notes(scope.notes)
 
 
 def _calculate(session: Session, scope: Scope, branch: Branch, listing: bool) -> None:
