@@ -1,4 +1,8 @@
-"""Refuse what would not fit in memory before any is taken."""
+"""Memory: refusing what would not fit before any is taken, and pausing the collector."""
+
+import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from regdsl.errors import Error
 
@@ -15,6 +19,17 @@ def require_memory(doubles: float, what: str, hint: str | None = None) -> None:
 def require_column(rows: int) -> None:
     hint = "with OnDisk, keep to commands that read a block at a time, or REJECT some rows first"
     require_memory(2 * rows, "this command needs whole columns, and each one", hint)
+
+
+@contextmanager
+def no_garbage() -> Iterator[None]:
+    """Around work that makes many lasting objects, as imports and parsing do: collecting only slows it."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _free_memory() -> float:

@@ -37,6 +37,7 @@ class LeastSquares(NamedTuple):
     total_weight: float
     inflation: float
     family: Family | None = None
+    known_inverse: Matrix | None = None  # kept by a loop that fits the same regressors again
 
     @property
     def trusted(self) -> bool:
@@ -65,6 +66,13 @@ class LeastSquares(NamedTuple):
     def inverse_root(self) -> Matrix:
         """A with A @ A.T = inv(X'WX)."""
         return self.basis.uncentred(self.basis.whiten)
+
+    def inverse(self) -> Matrix:
+        """inv(X'WX)."""
+        if self.known_inverse is not None:
+            return self.known_inverse
+        root = self.inverse_root()
+        return root.dot(root.T)
 
     def block(self, start: int, stop: int) -> tuple[Matrix, Vector]:
         """The centred regressors, a line each, and the residuals."""
@@ -135,7 +143,7 @@ def with_outcome(fit: LeastSquares, units: Matrix, y: Readable) -> LeastSquares 
     centred = fit.basis.whiten.dot(along)
     return LeastSquares(
         fit.rows, fit.x, y, None, fit.basis, mean, centred, _uncentred(fit.basis, centred, mean),
-        error_sum, mean, variation, fit.total_weight, fit.inflation,
+        error_sum, mean, variation, fit.total_weight, fit.inflation, None, fit.known_inverse,
     )  # fmt: skip
 
 

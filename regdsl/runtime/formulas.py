@@ -138,8 +138,6 @@ def apply(name: str, *arguments: Formula) -> Formula:
             break
     else:
         return float(OPERATIONS[name].compute(*arguments))
-    if name not in ("log", "^"):
-        return Apply(name, arguments)
     first = arguments[0]
     if name == "log" and isinstance(first, Apply) and first.name in _STABLE_LOGS:
         return Apply(_STABLE_LOGS[first.name], first.arguments)

@@ -10,6 +10,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 
+from regdsl.memory import no_garbage
 from regdsl.shell import arguments
 
 _INTERRUPTED = 130
@@ -28,12 +29,9 @@ def main(words: Sequence[str] | None = None) -> int:
             _end_soon_after_ctrl_c()
         # OpenBLAS's threads spin for 0.1 s after it loads, which holds a short script up if the cores are busy.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "22")  # 2^22 cycles
-        gc.disable()  # imports make many objects and no garbage, and looking for it slows the start
-        with _decoder_loading() if options.scripts or options.data else nullcontext():
+        with no_garbage(), _decoder_loading() if options.scripts or options.data else nullcontext():
             from regdsl.shell.launch import launch
 
-        gc.freeze()
-        gc.enable()
         status = launch(options)
         sys.stdout.flush()
     except KeyboardInterrupt:
@@ -41,7 +39,7 @@ def main(words: Sequence[str] | None = None) -> int:
     except BrokenPipeError:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains as it exits
         return _PIPE_CLOSED
-    gc.freeze()  # nor is it worth looking at the exit
+    gc.freeze()  # garbage is not worth looking for at the exit
     return status
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from regdsl.errors import Error, counted
 from regdsl.formats.decoding import decode
 from regdsl.interpreter import Interpreter
+from regdsl.memory import no_garbage
 from regdsl.report.document import Report, check_path
 from regdsl.report.items import Verbatim
 from regdsl.runtime.checker import Script, check
@@ -65,7 +66,8 @@ def _launch(options: Namespace, session: Session) -> int:
 
 
 def _run_scripts_then_repl(options: Namespace, session: Session, console: Console) -> int:
-    jobs = list(_jobs(options))
+    with no_garbage():
+        jobs = list(_jobs(options))
     faults = [fault for script, _ in jobs for fault in script.faults]
     if options.check:
         for fault in faults:

@@ -28,7 +28,8 @@ def posed_and_solved(session: Session, given: Statement) -> tuple[Problem, Least
     workspace, last = session.workspace, given.memo
     if last and all(map(operator.is_, last.inputs, _inputs(workspace, last.keys))):
         if last.units is None:
-            last = given.memo = last._replace(units=orthonormal_regressors(last.solved))
+            first = last.solved._replace(known_inverse=last.solved.inverse())
+            last = given.memo = last._replace(solved=first, units=orthonormal_regressors(first))
         outcome = terms.single(session.scope(), given["Lhs"], "Lhs")
         y = workspace.sample.reader(outcome.series)
         if (solved := with_outcome(last.solved, last.units, y)) is not None:

@@ -125,8 +125,7 @@ def regression(
     elif white is not None:
         middle = robust(solved, max(int(white[-1]) - 1, 0)) * (n / df if white == "Hc1" else 1)
     else:
-        root = solved.inverse_root()
-        return Regression(solved, df, ""), root.dot(root.T) * (solved.error_sum / df)
+        return Regression(solved, df, ""), solved.inverse() * (solved.error_sum / df)
     errors_are = covariance_phrase(given, used) if used.clusters else f"robust to heteroscedasticity ({white})"
     return Regression(solved, df, errors_are, middle), in_own_terms(solved, middle)
 
