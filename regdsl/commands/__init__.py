@@ -11,12 +11,15 @@ from regdsl.runtime.registry import REGISTRY
 # Where a verb has several forms, the first one loaded is the plain one.
 _FIRST = [
     "data.importing",
+    "regression.regress",
+    "programming.calc",
     "data.create",
     "data.sampling",
     "data.names",
-    "programming.calc",
     "description.describe",
-    "regression.regress",
+    "programming.matrix",
+    "programming.procedures",
+    "running.control",
 ]
 _ALL = sorted(f"{path.parent.name}.{path.stem}" for path in Path(__file__).parent.glob("*/[a-z]*.py"))
 

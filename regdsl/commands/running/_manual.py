@@ -45,7 +45,23 @@ class _Setting(NamedTuple):
     arguments: dict[str, str]
 
 
-_LAST_GROUPS = ("After any model", "Procedures and loops", "The run", "Help and history")
+_GROUPS = (
+    "Data files",
+    "Variables",
+    "The sample",
+    "Description and plots",
+    "Linear regression",
+    "Panels, instruments and systems",
+    "Time series",
+    "Limited dependent variables",
+    "Multinomial choice",
+    "After any model",
+    "Scalars and matrices",
+    "Procedures and loops",
+    "Estimators of your own",
+    "The run",
+    "Help and history",
+)
 
 _NUMBERS = {"x": "0.6", "z": "1.96", "p": "0.95", "t": "2.1", "c": "7.8", "f": "3.2", "n": "3", "d": "20", "df": "10"}
 _COLUMNS = {"x": "price", "y": "size", "X": "One,price", "p": "0.25", "...": "", "Min.y": "", "Max.y": ""}
@@ -119,13 +135,8 @@ def grouped(members: Iterable[G]) -> dict[str, list[G]]:
 
 
 def sections() -> dict[str, list[Command]]:
-    """The commands by group: data first, then the models, then what follows them."""
-    groups = grouped(REGISTRY.commands())
-    return {group: groups[group] for group in sorted(groups, key=_lateness)}
-
-
-def _lateness(group: str) -> int:
-    return _LAST_GROUPS.index(group) if group in _LAST_GROUPS else -1
+    """The commands by group, in the manual's order."""
+    return grouped(sorted(REGISTRY.commands(), key=lambda form: _GROUPS.index(form.group)))
 
 
 def own_options(form: Command) -> list[Option]:
