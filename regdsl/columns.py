@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import bisect
 import math
 from collections.abc import Iterable, Sequence
 from typing import Literal
@@ -55,12 +56,12 @@ class Column(Series):
     def of_codes(codes: Integers, texts: Sequence[str]) -> Column:
         """Text given as positions in `texts`, which may repeat. A position of -1, or an empty text, is missing."""
         cells = [*texts, ""]  # a position of -1 picks the last
-        order = sorted(range(len(cells)), key=cells.__getitem__)
+        order = np.array(sorted(range(len(cells)), key=cells.__getitem__))
         ranked = np.array(cells, dtype=object)[order]
         new = np.append(False, ranked[1:] != ranked[:-1])  # the empty text sorts first, and is no level
         places = np.empty(len(cells))
-        places[order] = np.where(ranked == "", np.nan, np.cumsum(new) - 1)
-        return Column(places[codes], "text", tuple(ranked[new]))
+        places[order] = np.where(new.cumsum() > 0, new.cumsum() - 1, np.nan)
+        return Column(places[codes], "text", tuple(ranked[new].tolist()))
 
     @staticmethod
     def of_text(texts: Iterable[str | None]) -> Column:
@@ -82,10 +83,16 @@ class Column(Series):
         return [None if math.isnan(value) else self.shown(value) for value in self.values.tolist()]
 
 
+def codes_of(values: Vector) -> Integers:
+    """A text's values as positions in its levels. A missing one is -1, and so picks what is put after them."""
+    return np.fmax(values, -1.0).astype(np.intp)
+
+
 def positions(texts: Sequence[str], levels: Sequence[str], absent: float = math.nan) -> Vector:
-    """Where each text stands in `levels`, and then a NaN, which a code of -1 picks."""
-    place = {level: position for position, level in enumerate(levels)}
-    return np.array([*(place.get(text, absent) for text in texts), math.nan])
+    """Where each text stands in the sorted `levels`, and then a NaN, which a code of -1 picks."""
+    places = [bisect.bisect_left(levels, text) for text in texts]
+    found = (j if j < len(levels) and levels[j] == text else absent for j, text in zip(places, texts, strict=True))
+    return np.array([*found, math.nan])
 
 
 def row_numbers(rows: Where) -> Integers:

@@ -159,8 +159,9 @@ def _moments(cases: float, low: float, high: float, centre: float, *sums: float)
     weight, _, s2, s3, s4 = _shifted(sums, -offset)
     m2, m3, m4 = max(s2 / weight, 0.0), s3 / weight, s4 / weight
     deviation = (high - low) * math.sqrt(m2 * cases / (cases - 1)) if cases > 1 else math.nan
-    shape = (m3 / m2**1.5, m4 / m2**2) if m2**2 > 0 else (math.nan, math.nan)
-    return Moments(min(max(centre + (high - low) * offset, low), high), deviation, *shape, low, high, int(cases))
+    skewness, kurtosis = (m3 / m2**1.5, m4 / m2**2) if m2**2 > 0 else (math.nan, math.nan)
+    mean = min(max(centre + (high - low) * offset, low), high)
+    return Moments(mean, deviation, skewness, kurtosis, low, high, int(cases))
 
 
 def _successive(

@@ -4,16 +4,17 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from regdsl.arrays import Integers, Vector
-from regdsl.columns import Column, Series
+from regdsl.arrays import Integers
+from regdsl.columns import Column, codes_of
 from regdsl.commands.data.importing import FILE, GROUP, READING_OPTIONS, adopt, assign_all, described, loaded_from
 from regdsl.commands.data.reshaping import variables_in
+from regdsl.engine.ordering import dense_ranks
 from regdsl.errors import Error, counted, listed
 from regdsl.memory import require_memory
 from regdsl.report.items import Paragraph
-from regdsl.runtime.formulas import Variable, on_shared_levels
+from regdsl.runtime.formulas import Variable
 from regdsl.runtime.options import FLAG, TERMS, Option
-from regdsl.runtime.rearranging import declare_panel_again, retire_model
+from regdsl.runtime.rearranging import declare_panel_again, retire_model, stored
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
 
@@ -48,8 +49,7 @@ def append(session: Session, given: Statement) -> None:
     for key, name in names.items():
         top = old.get(key) or Column(np.full(above, np.nan))
         bottom = new.get(key) or Column(np.full(below, np.nan))
-        like, values = _joined(name, top, above, bottom, loaded.source)
-        stacked[name] = Column(values, like.kind, like.levels)
+        stacked[name] = _joined(name, stored(top, above), bottom, loaded.source)
     notes = [*loaded.notes, *retire_model(workspace)]
     for name, column in stacked.items():
         if name.casefold() in old:
@@ -64,16 +64,16 @@ def append(session: Session, given: Statement) -> None:
     session.notes(notes)
 
 
-def _joined(name: str, top: Series, total: int, bottom: Column, source: str) -> tuple[Series, Vector]:
-    """The values of a variable and then those of a file's column, with a series that tells their kind and levels."""
-    if top.kind == bottom.kind == "text":
-        top, shared = on_shared_levels([top, bottom])
-        return top, np.concatenate([top.at(slice(0, total)), shared.at(slice(0, len(bottom)))])
-    values = np.concatenate([top.at(slice(0, total)), bottom.values])
+def _joined(name: str, top: Column, bottom: Column, source: str) -> Column:
+    """The values of a variable and then those of a file's column."""
+    values = np.concatenate([top.values, bottom.values])
+    if top.kind == bottom.kind == "text" and top.levels != bottom.levels:
+        values[len(top) :] += len(top.levels)
+        return Column.of_codes(codes_of(values), top.levels + bottom.levels)
     if top.kind == bottom.kind or np.isnan(bottom.values).all():
-        return top, values
-    if np.isnan(values[:total]).all():
-        return bottom, values
+        return top.like(values)
+    if np.isnan(top.values).all():
+        return bottom.like(values)
     message = f"{name} holds {_HOLDS[top.kind]} in the data, and {_HOLDS[bottom.kind]} in {source}"
     raise Error(message, "if a word there means missing, name it in Missing =; or RENAME the variable")
 
@@ -116,7 +116,7 @@ def merge(session: Session, given: Statement) -> None:
     notes = [*loaded.notes, *assign_all(session, added)]
     if workspace.panel is not None and not workspace.panel.keys.isdisjoint(map(str.casefold, added)):
         declare_panel_again(workspace)
-    matched, unused = int((partners >= 0).sum()), loaded.total - len(np.unique(partners[partners >= 0]))
+    matched, unused = int((partners >= 0).sum()), loaded.total - int(np.count_nonzero(np.bincount(partners + 1)[1:]))
     counts = f"{matched:,} of {counted(workspace.total, 'row')} matched, {workspace.total - matched:,} unmatched"
     session.show(Paragraph(f"Added {described(added)} from {loaded.source}: {counts}."))
     session.notes([*notes, f"In the file, {counted(unused, 'row')} matched nothing." if unused else None])
@@ -124,15 +124,14 @@ def merge(session: Session, given: Statement) -> None:
 
 def _partners(keys: Sequence[Variable], total: int, columns: Sequence[Column], source: str) -> Integers:
     """For each row of the data, the file's row with the same keys, or -1."""
-    codes = np.zeros(total + len(columns[0]), dtype=np.int64)
-    known = np.ones(len(codes), dtype=bool)
-    for key, column in zip(keys, columns, strict=True):
-        values = _joined(key.name, key, total, column, source)[1]
-        known &= ~np.isnan(values)
-        levels, places = np.unique(values, return_inverse=True)
-        codes = np.unique(codes * len(levels) + places, return_inverse=True)[1]
+    known, codes = np.ones(total + len(columns[0]), dtype=bool), np.zeros(0, dtype=np.intp)
+    for j, (key, column) in enumerate(zip(keys, columns, strict=True)):
+        both = _joined(key.name, stored(key, total), column, source)
+        known &= ~np.isnan(both.values)
+        own = codes_of(both.values) + 1 if both.kind == "text" else dense_ranks(both.values)
+        codes = dense_ranks(codes * (own.max() + 1) + own) if j else own
     rows = np.flatnonzero(known[total:])
-    theirs, lookup = codes[total:][rows], np.full(len(codes), -1)
+    theirs, lookup = codes[total:][rows], np.full(codes.max() + 1, -1)
     if len(repeated := rows[np.bincount(theirs)[theirs] > 1]):
         shown = (
             f"{key.name} = {each.shown(each.values[repeated[0]])}" for key, each in zip(keys, columns, strict=True)

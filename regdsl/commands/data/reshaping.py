@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from regdsl.arrays import Mask, Vector
-from regdsl.columns import MISSING_CODE, Column, Series, positions, row_numbers
+from regdsl.columns import MISSING_CODE, Column, Series, codes_of, positions, row_numbers
 from regdsl.commands.data.names import GROUP
+from regdsl.engine.ordering import stable_order
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import Scope, is_missing_code
@@ -118,8 +119,9 @@ def _recoded(name: str, old: Column, changes: Sequence[tuple[Mask, str | float]]
         values[met] = len(texts) - 1 if isinstance(value, str) else value
     if not to_text:
         return Column(values, "number" if from_text or not kept.any() else old.kind)
-    used, codes = np.unique(np.nan_to_num(values, nan=-1).astype(np.intp), return_inverse=True)
-    return Column.of_codes(codes, [texts[code] if code >= 0 else "" for code in used])
+    codes = codes_of(values)
+    used = np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist()
+    return Column.of_codes(codes, [text if count else "" for text, count in zip(texts, used, strict=True)])
 
 
 @command(
@@ -143,7 +145,7 @@ def sort(session: Session, given: Statement) -> None:
         raise Error("rows that were drawn more than once cannot be sorted", "DRAW ; N = 0 $ restores the sample")
     keys = [single_column(term).at(rows) for term in terms.resolve(session.scope(), given["Lhs"])]
     order = np.arange(workspace.total)
-    order[rows] = rows[np.lexsort([-key if "Descending" in given else key for key in reversed(keys)])]
+    order[rows] = rows[stable_order([-key for key in keys] if "Descending" in given else keys)]
     everything = list(workspace.variables())
     moving = variables_in(workspace, [*given["Lhs"], *given["Rhs"]]) if "Rhs" in given else everything
     if (order[rows] == rows).all():

@@ -4,6 +4,7 @@ import numpy as np
 
 from regdsl.columns import Column, row_numbers
 from regdsl.commands.data.sampling import GROUP
+from regdsl.engine.ordering import dense_ranks
 from regdsl.errors import Error, counted
 from regdsl.memory import require_memory
 from regdsl.report.items import Paragraph
@@ -115,7 +116,7 @@ def set_panel(session: Session, given: Statement) -> None:
     known = workspace.sample.complete([panel.group])
     if not known.size:
         raise given.error("Group", f"no row in the sample has a value of {panel.group_name}")
-    _, groups, sizes = np.unique(known.values(panel.group), return_inverse=True, return_counts=True)
+    sizes = np.bincount(groups := dense_ranks(known.values(panel.group)))
     if "Pds" in given:
         if given["Pds"].key in panel.keys:
             raise given.error("Pds", f"Pds would overwrite {given['Pds'].name}", "give it a new name, such as ti")

@@ -25,6 +25,7 @@ from regdsl.commands.shared.strata import STR, groups_of, stratifier
 from regdsl.engine.blocks import ONES, Rows, Stored
 from regdsl.engine.inference import critical_value
 from regdsl.engine.least_squares import LeastSquares, least_squares
+from regdsl.engine.ordering import stable_order
 from regdsl.report import numbers
 from regdsl.report.figures import Axis, Band, Figure, Line, Mark, Panel, Points, Rule
 from regdsl.runtime import terms
@@ -133,7 +134,7 @@ def _in_time_order(session: Session, sample: Sample, time: Term) -> tuple[Sample
     """The rows in order, and the places where a line breaks: at a new group of a panel, or else at a hole."""
     rows = row_numbers(sample.where)
     if (panel := session.workspace.panel) is not None:
-        rows = rows[np.lexsort([sample.values(time.series), sample.values(panel.group)])]
+        rows = rows[stable_order([sample.values(panel.group), sample.values(time.series)])]
         breaks = np.diff(panel.group.at(rows)) != 0
     else:
         steps = np.diff(rows := np.sort(rows))

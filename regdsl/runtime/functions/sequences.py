@@ -9,8 +9,7 @@ import numpy as np
 
 from regdsl.arrays import Vector
 from regdsl.columns import Column, Series
-from regdsl.engine.blocks import Rows, Stored
-from regdsl.engine.groups import grouping
+from regdsl.engine.ordering import average_ranks, dense_ranks, stable_order
 from regdsl.errors import Error
 from regdsl.runtime.formulas import Formula, RowNumber, Variable, apply
 from regdsl.runtime.functions import statistics
@@ -46,7 +45,7 @@ def standardised(scope: Scope, call: Call, x: Series) -> Formula:
 def rank(scope: Scope, call: Call, x: Series) -> Series:
     """The rank, from 1; ties share their average."""
     sample = statistics.usable(scope, call, x)
-    return computed(scope, call, sample, statistics.ranks(sample.values(x)))
+    return computed(scope, call, sample, average_ranks(sample.values(x)))
 
 
 @function("Trn(a,d)", GROUP, number, number)
@@ -80,10 +79,10 @@ def spell(scope: Scope, call: Call, first: float, last: float) -> Formula:
 def index(scope: Scope, call: Call, ids: Series, which: Node) -> Series:
     """Ndx(id,0) numbers the groups in the order of their ids, and Ndx(id,1) the rows within each."""
     sample = scope.workspace.sample.complete([ids])
-    codes = grouping(sample.rows, sample.reader(ids)).codes(0, sample.size)
+    codes = dense_ranks(sample.values(ids))
     if not scope.whole(which, 0, 1, "the second argument of Ndx"):
         return computed(scope, call, sample, codes + 1.0)
-    order, sizes = np.argsort(codes, kind="stable"), np.bincount(codes)
+    order, sizes = stable_order([codes]), np.bincount(codes)
     places = np.empty(sample.size)
     places[order] = np.arange(sample.size) - np.repeat(np.cumsum(sizes) - sizes, sizes) + 1
     return computed(scope, call, sample, places)
@@ -107,9 +106,10 @@ def _declare_by_group(word: str, help: str, finish: Callable[[Vector, Vector, Ve
         ids = _group_ids(scope, call)
         sample = scope.workspace.sample.complete([ids])
         x = sample.values(scope.series(call.arguments[0]) if word == "Size" else numbers(scope, call.arguments[0]))
-        codes = grouping(Rows(sample.size), Stored(sample.values(ids))).codes(0, sample.size)
-        counts = np.bincount(codes, ~np.isnan(x))
-        sums = np.where(counts > 0, np.bincount(codes, np.nan_to_num(x)), np.nan)
+        codes = dense_ranks(sample.values(ids))
+        known = np.isfinite(x)
+        counts = np.bincount(codes, known)
+        sums = np.where(counts > 0, np.bincount(codes, np.where(known, x, 0.0)), np.nan)
         return computed(scope, call, sample, finish(x, sums[codes], counts[codes]))
 
 

@@ -13,6 +13,7 @@ from regdsl.columns import Column, Series
 from regdsl.engine.compression import compress
 from regdsl.engine.least_squares import LeastSquares, least_squares, normal_loglik
 from regdsl.engine.moments import extent, moments
+from regdsl.engine.ordering import average_ranks
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
 from regdsl.runtime.formulas import Apply, Constant, Day, Formula, apply, as_series, combined, of_kind
@@ -35,12 +36,6 @@ def usable(scope: Scope, call: Node, *needed: Series) -> Sample:
     if sample.size < whole.size:
         scope.notes.append(f"{text_of(call)} left out {counted(whole.size - sample.size, 'row')} with missing values.")
     return sample
-
-
-def ranks(values: Vector) -> Vector:
-    """From 1, with ties averaged."""
-    _, inverse, counts = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(counts) - (counts - 1) / 2)[inverse]
 
 
 @function("Xbr(x)", GROUP, numbers)
@@ -130,7 +125,7 @@ def correlation(scope: Scope, call: Call, x: Series, y: Series) -> float:
 def rank_correlation(scope: Scope, call: Call, x: Series, y: Series) -> float:
     """Spearman's rank correlation."""
     sample = usable(scope, call, x, y)
-    ranked = [Column(ranks(sample.values(series))) for series in (x, y)]
+    ranked = [Column(average_ranks(sample.values(series))) for series in (x, y)]
     return _correlation(*_centred_pair(Sample(slice(0, sample.size)), *ranked))
 
 
