@@ -21,26 +21,14 @@ PIECES = [
 ]  # fmt: skip
 OPTIONS = ["", "", "", "; Header = 0", "; Header = 2", '; Decimal = ","', "; AllRows", "; Missing = x,1", "; Text = x"]
 WORDS = [
-    "u",
-    "v w",
-    "a,b",
-    "a;b",
-    "a|b",
-    '"',
-    "x\ty",
-    "p\nq",
-    "NA",
-    ".",
-    "-",
-    "kg",
-    "Note: x",
-    "# a",
-    "<b> x",
-    "é",
-    "_x000D_",
-]
-NAMES = ["x", "y", "inf", "NA", "true", "kg", "total", "_1", "e5", "year", "é"]
-NUMBERS = st.floats(-1e300, 1e300) | st.sampled_from([1.0, 2.0, 3.0, 1.234, 2019.0, 2020.0, 1e16, 2.0**53 + 2, 1e20])
+    "u", "v w", "a,b", "a;b", "a|b", '"', "x\ty", "p\nq", "NA", ".", "-", "kg", "Note: x", "# a", "<b> x", "é",
+    "007", "1", "2", "2019", "1,5", "12%", "1/2/2020", "TRUE", "Total", "x", "y", "=1+1", "'=1", "-a+b", "a,-999,b",
+    "---", "_x000D_",
+]  # fmt: skip
+NAMES = ["x", "y", "inf", "kg", "total", "_1", "e5", "year", "é"]
+NUMBERS = st.floats(-1e300, 1e300) | st.sampled_from(
+    [1.0, 2.0, 3.0, 1.234, -999.0, 2019.0, 2020.0, 1e16, 2.0**53 + 2, 1e20]
+)
 seeded = settings(max_examples=ROUNDS, deadline=None, derandomize=True, database=None)
 
 
@@ -91,7 +79,7 @@ def test_any_text(tmp_path_factory, pieces, options, copies):
     (folder / "any.csv").write_bytes("".join(pieces * copies).encode())
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("regdsl.formats.reading._LARGE", 500)
-        patch.setattr("regdsl.formats.large._TAIL", 200)
+        patch.setattr("regdsl.formats.preview._TAIL", 200)
         for command in (f"IMPORT ; File = any.csv {options} $", "READ ; File = any.csv ; Names = p,q $"):
             attempt(regdsl.Interpreter(directory=folder), command)
 

@@ -115,6 +115,8 @@ def test_text_as_it_is_really_saved(reg, load, style, copies):
         ("P,Q,R\nyear,mass,cost\n1,2,3\n4,5,6\n", "lines 1 .* and 2 .*Header = 2"),
         ("a,c\n" + "1,2.25\n" * 40 + "1,2.2", 'cut short.*"2.2".*AllRows'),
         ("a,c\n" + "1,2\n" * 40 + "1,", "cut short"),
+        ("a,c\n" + "1,2021-03-14\n" * 40 + "1,2021-03-1", "cut short"),
+        ("a,c\n" + "1,North\n2,South\n" * 20 + "1,Nor", "cut short"),
         pytest.param("a,c\n" + "1,2.25\n" * 40_000 + "1,2", "cut short", id="large and cut"),
         ("d\n" + "2020-01-01 10:00\n" * 4 + "2020-01-01 25:61\n", "line 6 .*25:61"),
         ("x,y\n1,2,5\n2,3,25\n", "line 2 has 3 cells"),
@@ -197,7 +199,7 @@ def test_a_surprise_deep_in_a_large_file_is_read_as_in_a_small_one(folder, monke
     rows = [f"{i},{style.format(value)},{'uvw'[i % 3]}" for i, value in enumerate(values)]
     (folder / "f.csv").write_bytes("\n".join(["k,v,t", *rows[:300], late, *rows[300:], ""]).encode("cp1252"))
     monkeypatch.setattr("regdsl.formats.large._PIECE", 2000)
-    monkeypatch.setattr("regdsl.formats.large._TAIL", 500)
+    monkeypatch.setattr("regdsl.formats.preview._TAIL", 500)
 
     def outcome(threshold):
         monkeypatch.setattr("regdsl.formats.reading._LARGE", threshold)

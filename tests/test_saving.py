@@ -79,10 +79,65 @@ def test_text_stays_text_in_a_workbook(tmp_path):
     assert [(cell.value, cell.data_type) for cell in cells] == [(text, "s") for text in texts]
 
 
-def test_an_export_says_what_would_not_come_back(tmp_path):
-    reg = regdsl.Interpreter(pd.DataFrame({"zip": ["007"], "gain": [-999]}), tmp_path)
-    said = " ".join(str(reg.run("EXPORT ; File = f.csv $")).split())
-    assert "Missing = None" in said and "Text = zip" in said
+def test_no_text_in_a_csv_file_is_a_formula(tmp_path):
+    formulas, words = ["=1+1", " =A1", "@SUM(A1)", "-2+3+cmd|x!A1", "'=1"], ["@home", "-", "+44 20 7946", "'t", "-1e-5"]
+    regdsl.Interpreter(pd.DataFrame({"t": formulas + words}), tmp_path).run("EXPORT ; File = f.csv $")
+    assert list(pd.read_csv(tmp_path / "f.csv")["t"]) == [f"'{text}" for text in formulas] + words
+
+
+MISLEADING = {
+    "a real -999": {"gain": [5, -999.0, np.nan], "loss": [-999.0, -2000, 1], "note": ["a,-999,b", "c", "d"]},
+    "-999 alone": {"gain": [-999.0]},
+    "codes": {"zip": ["007", "12"], "day": ["1/2/2020", "3/4/2020"], "x": [1.0, 2]},
+    "codes alone": {"zip": ["10001", "02134"]},
+    "words and numbers": {"grade": ["a", "1", "2", "3"], "town": ["u", "v", "w", "x"]},
+    "words and numbers alone": {"grade": ["a", None, "1", "2", "b"]},
+    "a total": {"item": ["tea", "Total"], "x": [1.0, 2]},
+    "a repeat of the names": {"a": ["u", "a"], "c": ["v", "c"]},
+    "formulas": {"t": ["=1+1", "'=1", "'t"]},
+}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "tsv", "xlsx", "parquet", "dta", "sav"])
+@pytest.mark.parametrize("case", MISLEADING)
+def test_what_looks_like_something_else_comes_back(tmp_path, suffix, case):
+    reg = regdsl.Interpreter(pd.DataFrame(MISLEADING[case]), tmp_path)
+    before = reg.data
+    assert "Note" not in str(reg.run(f"EXPORT ; File = f.{suffix} $"))
+    reg.run(f"RESET $ IMPORT ; File = f.{suffix} $")
+    pd.testing.assert_frame_equal(reg.data, before)
+
+
+def test_every_reader_heeds_the_marks(tmp_path):
+    gain = np.arange(40_000.0) - 999
+    reg = regdsl.Interpreter(pd.DataFrame({"gain": gain[::-1], "zip": ["007", "12"] * 20_000}), tmp_path)
+    before = reg.data
+    reg.run("EXPORT ; File = f.csv $ EXPORT ; File = f.parquet $")
+    assert pd.read_csv(tmp_path / "f.csv")["gain"].min() == -999
+    for reader in ("IMPORT ; File = f.csv", "IMPORT ; File = f.parquet ; OnDisk"):
+        assert "-999 is a number in gain" in str(reg.run(f"RESET $ {reader} $"))
+        pd.testing.assert_frame_equal(reg.data, before)
+    reg.run("RESET $ READ ; File = f.csv ; Names = gain,zip $")
+    assert reg["gain"].min() == -999
+    before.to_parquet(tmp_path / "foreign.parquet")
+    with pytest.raises(regdsl.Error, match="only some of the files"):
+        reg.run('RESET $ IMPORT ; File = "f*.parquet" ; OnDisk $')
+
+
+def test_a_total_added_to_an_exported_workbook_is_skipped(tmp_path):
+    reg = regdsl.Interpreter(pd.DataFrame({"zip": ["007", "12"], "x": [1.0, 2]}), tmp_path)
+    before = reg.data
+    reg.run("EXPORT ; File = f.xlsx $")
+    book = openpyxl.load_workbook(tmp_path / "f.xlsx")
+    book.active.append(["Total", 3])
+    book.save(tmp_path / "f.xlsx")
+    reg.run("RESET $ IMPORT ; File = f.xlsx $")
+    pd.testing.assert_frame_equal(reg.data, before)
+
+
+def test_a_text_file_of_nothing_but_codes_needs_an_option(tmp_path):
+    reg = regdsl.Interpreter(pd.DataFrame({"code": ["12", "13"]}), tmp_path)
+    assert "Text = code" in " ".join(str(reg.run("EXPORT ; File = f.csv $")).split())
 
 
 @pytest.mark.parametrize("command", ["EXPORT ; File", "SAVE ; File", "OPEN ; Output", "OPEN ; Export"])

@@ -1,20 +1,42 @@
 """Columns to and from Arrow, and Parquet files. Arrow's own bridges to NumPy would load pandas; buffers do not."""
 
-from collections.abc import Mapping
+import collections
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from pathlib import Path
-from typing import IO
+from typing import IO, TypeVar
 
 import numpy as np
 import pyarrow as pa
 
 from regdsl.arrays import Integers, Vector
-from regdsl.columns import Column
+from regdsl.columns import Column, codes_of
 from regdsl.errors import Error, listed
 from regdsl.formats.cells import LARGEST_WHOLE
-from regdsl.formats.table import Choices, Table
+from regdsl.formats.marks import KEEPS_CODE
+from regdsl.formats.table import Cells, Choices, Table
 from regdsl.memory import require_memory
 
 _MICROSECONDS = 86_400e6
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+
+def in_order(work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]:
+    """A map on threads that holds only a few pieces at once."""
+    workers = min(os.cpu_count() or 1, 8)
+    waiting: collections.deque[Future[R]] = collections.deque()
+    with ThreadPoolExecutor(workers) as pool:
+        for piece in pieces:
+            waiting.append(pool.submit(work, piece))
+            if len(waiting) == 2 * workers:
+                yield waiting.popleft().result()
+        while waiting:
+            yield waiting.popleft().result()
+
+
 _PER_DAY = {"s": 86_400.0, "ms": 86_400e3, "us": _MICROSECONDS, "ns": 86_400e9}
 
 
@@ -31,10 +53,10 @@ def numbers_of(cells: pa.ChunkedArray, values: Vector | None = None) -> Vector:
     return values
 
 
-def coded(cells: pa.ChunkedArray) -> tuple[Integers, list[str]]:
-    """The distinct texts, and each row's place among them; a null is -1."""
-    encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
-    return _integers(encoded.indices), encoded.dictionary.to_pylist()
+def cells_of(texts: pa.ChunkedArray) -> Cells:
+    """A null has the code -1."""
+    encoded = _encoded(texts)
+    return Cells(encoded.dictionary.to_pylist(), _integers(encoded.indices), lambda: _text_column(encoded))
 
 
 def column_from(cells: pa.ChunkedArray) -> Column | None:
@@ -58,16 +80,19 @@ def column_from(cells: pa.ChunkedArray) -> Column | None:
         if not (whole and (np.abs(values) >= LARGEST_WHOLE).any()):
             return Column(values)
     try:
-        return _text_column(cells)
+        return _text_column(_encoded(cells))
     except pa.ArrowException:
         return None
 
 
-def _text_column(cells: pa.ChunkedArray) -> Column:
+def _encoded(cells: pa.ChunkedArray) -> pa.DictionaryArray:
+    return cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
+
+
+def _text_column(encoded: pa.DictionaryArray) -> Column:
     """Arrow sorts many ids far faster than Python does, and into the same order."""
     from pyarrow.compute import sort_indices
 
-    encoded = cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
     order = sort_indices(encoded.dictionary)
     levels = encoded.dictionary.take(order).to_pylist()
     empty = levels[:1] == [""]
@@ -78,26 +103,28 @@ def _text_column(cells: pa.ChunkedArray) -> Column:
 
 def _integers(array: pa.Array) -> Integers:
     """A null is -1."""
-    return np.nan_to_num(numbers_of(pa.chunked_array([array])), copy=False, nan=-1).astype(np.intp)
+    return codes_of(numbers_of(pa.chunked_array([array])))
 
 
 def array_of(column: Column, null_text: bool = True) -> pa.Array:
     """Missing text is a null, or else empty."""
     values, known = column.values, ~np.isnan(column.values)
     if column.kind == "text":
-        texts = [level.encode(errors="replace") for level in (*column.levels, "")]
-        ends = np.cumsum([0, *map(len, texts)], dtype=np.int64)
-        levels = pa.Array.from_buffers(
-            pa.large_string(), len(texts), [None, *map(pa.py_buffer, (ends, b"".join(texts)))]
-        )
-        codes = np.nan_to_num(values, nan=len(column.levels)).astype(np.int64)
-        return levels.take(_array(pa.int64(), codes, known | (not null_text)))
+        codes = np.where(known, values, len(column.levels)).astype(np.int64)
+        return _strings([*column.levels, ""]).take(_array(pa.int64(), codes, known | (not null_text)))
     if column.kind == "number":
         return _array(pa.float64(), values, known)
     days = np.nan_to_num(values)
     if (days % 1).any():
         return _array(pa.timestamp("us"), np.round(days * _MICROSECONDS).astype(np.int64), known)
     return _array(pa.date32(), days.astype(np.int32), known)
+
+
+def _strings(texts: Sequence[str]) -> pa.Array:
+    data, ends = "".join(texts).encode(errors="replace"), np.cumsum([0, *map(len, texts)], dtype=np.int64)
+    if len(data) > ends[-1]:  # from characters to bytes: in UTF-8, those of the form 10xxxxxx begin no character
+        ends = np.append(np.flatnonzero(np.frombuffer(data, np.uint8) >> 6 != 2), len(data))[ends]
+    return pa.Array.from_buffers(pa.large_string(), len(texts), [None, pa.py_buffer(ends), pa.py_buffer(data)])
 
 
 def _array(kind: pa.DataType, values: Vector, known: Vector) -> pa.Array:
@@ -109,7 +136,7 @@ def read_parquet(source: Path | IO[bytes], choices: Choices | None = None) -> Ta
     from pyarrow.parquet import ParquetFile
 
     with ParquetFile(source) as file:
-        names = file.schema_arrow.names
+        names, coded = file.schema_arrow.names, keeps_code(file.schema_arrow)
         require_memory(file.metadata.num_rows * len(names), "this file", "with OnDisk, IMPORT leaves the data in it")
         found = []
         for name in dict.fromkeys(names):  # one at a time, so that the data are never held twice
@@ -119,11 +146,17 @@ def read_parquet(source: Path | IO[bytes], choices: Choices | None = None) -> Ta
     skipped = [name for name, column in found if column is None]
     notes = [f"Skipped {listed(skipped)}: only numbers, dates and text are read."] if skipped else []
     usable = [(name, column) for name, column in found if column is not None]
-    return Table([name for name, _ in usable], [column for _, column in usable], notes)
+    return Table([name for name, _ in usable], [column for _, column in usable], notes, keeps_code=coded)
 
 
-def write_parquet(target: Path | IO[bytes], columns: Mapping[str, Column]) -> None:
+def keeps_code(schema: pa.Schema) -> bool:
+    return KEEPS_CODE.encode() in (schema.metadata or ())
+
+
+def write_parquet(target: Path | IO[bytes], columns: Mapping[str, Column], coded: bool = False) -> None:
     from pyarrow.parquet import write_table
 
-    table = pa.Table.from_arrays([array_of(column) for column in columns.values()], list(columns))
-    write_table(table, target, use_dictionary=[name for name, column in columns.items() if column.kind == "text"])
+    said = {KEEPS_CODE: "yes"} if coded else None
+    table = pa.Table.from_arrays([array_of(column) for column in columns.values()], list(columns), metadata=said)
+    repetitive = [name for name, column in columns.items() if 0 < len(column.levels) < len(column) / 4]
+    write_table(table, target, use_dictionary=repetitive)

@@ -7,13 +7,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.columns import MISSING_CODE, Column, Kind
+from regdsl.columns import MISSING_CODE, Column, Kind, codes_of
 from regdsl.errors import Error, counted, listed, suggest
-from regdsl.formats.cells import LARGEST_WHOLE, LAST_SHORT_YEAR, Cell, Reading, date_in, is_missing, number_in, text_in
+from regdsl.formats.cells import (
+    LARGEST_WHOLE,
+    LAST_SHORT_YEAR,
+    Cell,
+    Reading,
+    date_in,
+    is_missing,
+    is_value,
+    number_in,
+    text_in,
+)
+from regdsl.formats.marks import has_prefix, restored
 from regdsl.formats.names import name_of, valid_names
 from regdsl.formats.table import Cells, Choices, Table
 
+CODE_HINT = "add ; Missing = -999 or ; Missing = None"
+
 _ABSENT = Reading(math.nan, math.nan)
+_SCATTERED = 200
+_GOLDEN = (math.sqrt(5) - 1) / 2
 _LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,}")
 _READERS: dict[Kind, Callable[[Cell], Reading | None]] = {"number": number_in, "date": date_in}
 
@@ -68,8 +83,10 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
     notes = list(table.notes)
     if unnamed := len(table.columns) - len(raw):
         notes.append(f"Skipped {counted(unnamed, 'empty column')} with no name.")
-    texts = _chosen(choices.text, list(raw)) | {name for name in raw if name.casefold() in choices.known_text}
+    _check_named(choices.text, list(raw))
+    texts = set(filter(choices.with_text(table.texts).is_text, raw))
     untyped = {name: each for name, each in raw.items() if isinstance(each, Cells) and name not in texts}
+    untyped = {name: cells for name, cells in untyped.items() if not _is_plainly_text(cells, choices)}
     if long := [name for name, cells in untyped.items() if _has_long_ids(cells)]:
         notes.append(f"Kept {listed(long)} as text, since numbers would lose the last digits.")
     drafts = {name: d for name, cells in untyped.items() if name not in long and (d := _draft(name, cells, choices))}
@@ -83,37 +100,52 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
             columns[name] = _column(draft, second, table)
             notes += _sign_notes(draft)
         elif isinstance(each, Cells):
-            columns[name] = Column.of_codes(each.codes, [text_in(cell) for cell in each.distinct])
+            columns[name] = _restored(each.as_text()) if table.delimiter else each.as_text()
             notes += _why_text(name, each) if name not in texts else []
         else:
-            columns[name] = Column.of_text(each.texts()) if name in texts else each
+            columns[name] = Column.of_text(each.texts()) if name in texts and each.kind != "text" else each
             notes += _sign_notes(parsed[name]) if name in parsed else []
-    return _without_codes(columns, choices, notes), notes
+    return _without_codes(columns, choices, table.keeps_code, notes), notes
 
 
 def decimal_mark(columns: Sequence[Cells], choices: Choices) -> str | None:
     """The mark that these cells settle, if they do."""
-    drafts = [draft for cells in columns if (draft := _draft("", cells, choices)) and draft.kind == "number"]
-    point, comma, _ = _Evidence.of(drafts)
+    drafts = [_draft("", cells, choices) for cells in columns if not _is_plainly_text(cells, choices)]
+    point, comma, _ = _Evidence.of([draft for draft in drafts if draft and draft.kind == "number"])
     return choices.decimal or (None if bool(point) == bool(comma) else "." if point else ",")
 
 
 def passes_for_values(column: Column) -> bool:
     """Whether a column of text, once written out, would be read as numbers or dates."""
-    codes = column.values[~np.isnan(column.values)].astype(np.intp)
-    return len(codes) > 0 and _draft("", Cells(column.levels, codes), Choices()) is not None
+    cells = Cells(column.levels, column.values[~np.isnan(column.values)].astype(np.intp))
+    return len(cells.codes) > 0 and not _is_plainly_text(cells, Choices()) and _draft("", cells, Choices()) is not None
+
+
+def _is_plainly_text(cells: Cells, choices: Choices) -> bool:
+    """Whether most of some scattered rows hold words, which spares reading each of a million ids."""
+    if len(cells.distinct) < 10 * _SCATTERED:
+        return False
+    rows = np.arange(_SCATTERED) * _GOLDEN % 1 * len(cells.codes)  # these fall in step with no pattern in the rows
+    marks, sample = choices.marks, cells.at(rows.astype(np.intp))
+    words = [cell for cell in sample if not (is_missing(cell) or is_value(cell) or text_in(cell).casefold() in marks)]
+    return len(words) > _SCATTERED / 2
+
+
+def _restored(column: Column) -> Column:
+    """Without the apostrophes that keep a spreadsheet from running text."""
+    if not has_prefix(column.levels, "'"):
+        return column
+    return Column.of_codes(codes_of(column.values), list(map(restored, column.levels)))
 
 
 def _is_empty(column: Cells | Column) -> bool:
     return isinstance(column, Cells) and not any(cell != "" for cell in column.distinct)
 
 
-def _chosen(wanted: Sequence[str], names: Sequence[str]) -> set[str]:
-    spelled = {name.casefold(): name for name in names}
+def _check_named(wanted: Sequence[str], names: Sequence[str]) -> None:
     for word in wanted:
-        if name_of(word).casefold() not in spelled:
+        if name_of(word).casefold() not in map(str.casefold, names):
             raise Error(f"Text names {word}, and there is no such column", suggest(word, names))
-    return {spelled[name_of(word).casefold()] for word in wanted}
 
 
 def _has_long_ids(cells: Cells) -> bool:
@@ -212,27 +244,32 @@ def check_code(name: str, lowest: float) -> None:
     """For a column that holds -999."""
     if lowest < MISSING_CODE:
         message = f"{name} holds -999 and also {lowest:.15g}, so -999 may or may not mean missing"
-        raise Error(message, "add ; Missing = -999 or ; Missing = None")
+        raise Error(message, CODE_HINT)
 
 
-def _without_codes(columns: dict[str, Column], choices: Choices, notes: list[str]) -> dict[str, Column]:
-    """The user's marks, and -999 where it is the lowest value, become missing."""
+def code_note(names: str, real: bool) -> str:
+    return f"-999 is a number in {names}, as EXPORT marked it." if real else f"-999 is missing in {names}."
+
+
+def _without_codes(columns: dict[str, Column], choices: Choices, real: bool, notes: list[str]) -> dict[str, Column]:
+    """The user's marks, and -999 where it is the lowest value and not `real`, become missing."""
     marks, coded = choices.marks, []
     codes = [found.first for found in map(number_in, choices.missing) if found and found.first is not None]
     for name, column in columns.items():
-        if column.kind == "text" and marks:
+        if column.kind == "text" and marks and not marks.isdisjoint(map(str.casefold, column.levels)):
             texts = ["" if level.casefold() in marks else level for level in column.levels]
-            columns[name] = Column.of_codes(np.nan_to_num(column.values, nan=-1).astype(np.intp), texts)
+            columns[name] = Column.of_codes(codes_of(column.values), texts)
         if column.kind != "number":
             continue
         values = np.where(np.isin(column.values, codes), np.nan, column.values) if codes else column.values
         lowest = np.fmin.reduce(values)
         if not choices.keep_999 and lowest <= MISSING_CODE and (found := values == MISSING_CODE).any():
-            check_code(name, lowest)
-            values = np.where(found, np.nan, values)
+            if not real:
+                check_code(name, lowest)
+                values = np.where(found, np.nan, values)
             coded.append(f"{name} ({counted(int(found.sum()), 'row')})")
         if values is not column.values:
             columns[name] = Column(values)
     if coded:
-        notes.append(f"-999 is missing in {listed(coded)}.")
+        notes.append(code_note(listed(coded), real))
     return columns

@@ -11,7 +11,9 @@ from pathlib import Path
 
 from regdsl import progress
 from regdsl.errors import Error
-from regdsl.formats.cells import Cell, is_missing, is_value, number_in, text_in
+from regdsl.formats import marks
+from regdsl.formats.cells import Cell, is_value
+from regdsl.formats.cuts import check_last_cell
 from regdsl.formats.decoding import decode
 from regdsl.formats.layout import HEAD, table_of
 from regdsl.formats.table import Cells, Choices, Table
@@ -26,7 +28,6 @@ _CONTROL = re.compile(r"[\x00-\x08]")
 PADDING = " \t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff\x1a\x0c"
 _BYTES_PER_BYTE = 20  # what cells take as objects, for each byte of the file
 _LINES_PER_STEP = 20_000
-_FEWEST_ALIKE = 30  # cells above the last one, before its difference from them is taken for a cut
 
 
 class Dialect:
@@ -43,8 +44,12 @@ class Dialect:
         filled = [line for line in lines[max(self.skipped, (choices.header or 1) - 1) :] if line.strip()]
         self.delimiter = choices.delimiter or (declared[1] if declared else _detected(filled))
         rows = _cut(filled, self.delimiter)
+        marked = marks.quoted_names(filled, self.delimiter)
+        self.texts = marked or []
+        self.choices = choices.with_text(self.texts)._replace(as_written=marked is not None)
         # Empty quotes are how a row of missing text is written, unless the file quotes its names and numbers alike.
-        self.keeps_quoted = not any(is_value(cell) for cells in rows for cell in cells) or '"' not in filled[0]
+        quotes_all = any(is_value(cell) for cells in rows for cell in cells) and '"' in filled[0] and not self.texts
+        self.keeps_quoted = not quotes_all
         self.row_names = filled[0] if _has_row_names(filled, rows) else None  # the header that lacks a name for them
 
     def rows(self, lines: Iterable[str], first: int = 1) -> Iterator[tuple[int, Sequence[Cell]]]:
@@ -77,7 +82,7 @@ class Dialect:
 def read_text(path: Path, choices: Choices) -> Table:
     size = path.stat().st_size
     require_memory(size * _BYTES_PER_BYTE / 8, "reading this file", "a tidier file, or Parquet, takes far less")
-    lines = lines_of(decode(path.read_bytes(), choices.encoding))
+    lines = lines_of(decode(data := path.read_bytes(), choices.encoding))
     dialect = Dialect(lines[: HEAD + (choices.header or 0)], choices)
     with progress.task(f"Reading {path.name}", len(lines)) as advance:
 
@@ -86,28 +91,13 @@ def read_text(path: Path, choices: Choices) -> Table:
                 yield from (step := lines[start : start + _LINES_PER_STEP])
                 advance(len(step))
 
-        table = table_of(dialect.rows(counting()), choices, "line")
-    if isinstance(last := table.columns[-1], Cells) and table.place(len(last.codes) - 1) == f"line {len(lines)}":
-        check_last_cell(lines[-1], [last.distinct[code] for code in last.codes[-HEAD - 1 :]], choices)
-    return table._replace(delimiter=dialect.delimiter)
-
-
-def check_last_cell(line: str, column: Sequence[Cell], choices: Choices) -> None:
-    """A file that was cut inside its last number has no line end, and stops sooner than all the numbers above it."""
-    if line.endswith("\n") or choices.all_rows or len(column) <= _FEWEST_ALIKE:
-        return
-    *above, last = column[-HEAD - 1 :]
-    numbers = [cell for cell in above if not is_missing(cell)]
-    if last in above or not numbers or not all(map(number_in, numbers)):
-        return
-    if all(len(_ending(cell)) > len(_ending(last)) for cell in numbers) or last == "":
-        message = f'it seems cut short: it stops at "{last}", with no line end, where the row above has {above[-1]}'
-        raise Error(message, "copy or save it again; if it is whole, add ; AllRows")
-
-
-def _ending(cell: Cell) -> str:
-    """What follows a number's whole part."""
-    return re.sub(r"^[^\d.,]*([\d\s'’]|[.,](?=\d{3}[.,]))*", "", text_in(cell))
+        table = table_of(dialect.rows(counting()), dialect.choices, "line")
+    notes = list(table.notes)
+    if isinstance(last := table.columns[-1], Cells) and not (lines[-1].endswith("\n") or choices.all_rows):
+        ends_in_data = table.place(len(last.codes) - 1) == f"line {len(lines)}"
+        notes += check_last_cell(last.at(slice(0, len(last.codes)))) if ends_in_data else []
+    coded = marks.has_real_code(data)
+    return table._replace(delimiter=dialect.delimiter, notes=notes, texts=dialect.texts, keeps_code=coded)
 
 
 def lines_of(text: str) -> list[str]:

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from regdsl.columns import Column, Series
+from regdsl.columns import Column, Series, codes_of
 from regdsl.errors import Error
 from regdsl.formats.names import valid_names
 
@@ -40,7 +40,7 @@ def series_from(series: Series, total: int, name: str) -> pd.Series[Any]:
     values = series.at(slice(0, total))
     if series.kind == "text":
         texts = np.array([*series.levels, None], dtype=object)
-        return pd.Series(texts[np.nan_to_num(values, nan=-1).astype(np.intp)], name=name)
+        return pd.Series(texts[codes_of(values)], name=name)
     if series.kind == "date":
         return pd.Series(
             np.round(values * 86_400_000).astype("timedelta64[ms]") + np.datetime64("1970-01-01"), name=name

@@ -50,6 +50,7 @@ class Layout:
         if not head:
             raise Error("it holds no data")
         self.head, self.unit, self.marks, self.all_rows = head, unit, choices.marks, choices.all_rows
+        self.all_rows |= choices.as_written
         lengths = Counter(len(row.cells) for row in head)
         self.usual = max(lengths, key=lambda length: (lengths[length], length))
         self.width = max(len(row.filled) for row in head if len(row.cells) == self.usual)
@@ -59,7 +60,12 @@ class Layout:
             start = next((i for i, row in enumerate(head) if row.line == choices.header), -1)
             if start < 0:
                 raise Error(f"there is no header in {unit} {choices.header}", "it is empty, or past the end")
-        self.valued = self._valued(head[start + 2 :] or head[start + 1 :])
+        texts = {j for j, cell in enumerate(head[start].cells) if choices.is_text(text_in(cell))}
+        self.valued = [j for j in self._valued(head[start + 2 :] or head[start + 1 :]) if j not in texts]
+        if choices.as_written and choices.header is None:
+            self.headers, self.heading = [text_in(cell) for cell in head[0].cells], []
+            self.start, self.needed = 1, len(self.headers)
+            return
         named = bool(choices.header)
         if choices.header is None:
             start, named = self._find_header(start)
@@ -176,10 +182,10 @@ class Layout:
         return start, False
 
     def _is_header(self, row: Row, below: Sequence[Row]) -> bool:
-        if all(_is_truth(cell) or not is_value(cell) for cell in row.cells) and any(map(_is_truth, row.cells)):
-            later = (cell for each in self.head if each.line > row.line for cell in each.cells)
-            if not any(map(_is_truth, later)):
-                return True  # a column that is called true
+        truths = [j for j, cell in enumerate(row.cells) if _is_truth(cell)]
+        later = (each.cells[j] for each in self.head if each.line > row.line for j in truths if j < len(each.cells))
+        if truths and len(truths) == sum(map(is_value, row.cells)) and not any(map(_is_truth, later)):
+            return True  # a column that is called true
         if not any(map(self._is_word, row.cells)):
             return not any(map(is_value, row.cells))
         over = self._over_values(row)

@@ -12,6 +12,7 @@ import pyreadstat
 from regdsl.columns import Column
 from regdsl.errors import Error, listed
 from regdsl.formats.cells import days_of
+from regdsl.formats.marks import KEEPS_CODE
 from regdsl.formats.table import Choices, Table
 
 _READERS = {
@@ -29,7 +30,9 @@ def read_package(path: Path, choices: Choices) -> Table:
         data, about = _READERS[choices.format or ""](file, encoding=choices.encoding, output_format="dict")
     labelled = [name for name in data if name in about.variable_value_labels]
     notes = [f"The labelled values in {listed(labelled)} keep their codes."] if labelled else []
-    return Table(list(data), [_column(values) for values in data.values()], notes)
+    return Table(
+        list(data), [_column(values) for values in data.values()], notes, keeps_code=about.file_label == KEEPS_CODE
+    )
 
 
 def _column(values: Sequence[Any]) -> Column:
@@ -42,7 +45,7 @@ def _column(values: Sequence[Any]) -> Column:
     return Column(np.array(values, dtype=float))
 
 
-def write_package(path: Path, columns: Mapping[str, Column], form: str) -> None:
+def write_package(path: Path, columns: Mapping[str, Column], form: str, coded: bool) -> None:
     from regdsl.formats.frames import frame_from
 
     frame = frame_from(columns, len(next(iter(columns.values()))))
@@ -52,7 +55,7 @@ def write_package(path: Path, columns: Mapping[str, Column], form: str) -> None:
         elif column.kind == "text":
             frame[name] = frame[name].fillna("")
     try:
-        (pyreadstat.write_dta if form == "dta" else pyreadstat.write_sav)(frame, path)
+        (pyreadstat.write_dta if form == "dta" else pyreadstat.write_sav)(frame, path, file_label=KEEPS_CODE * coded)
     except (pyreadstat.ReadstatError, pyreadstat.PyreadstatError) as problem:
         hint = "RENAME a variable whose name it does not allow, or write .csv or .parquet"
         raise Error(f"a .{form} file cannot hold these data: {problem}", hint) from None

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from regdsl.arrays import Vector, Where
-from regdsl.columns import Column, Kind, positions, row_count
+from regdsl.columns import Column, Kind, codes_of, positions, row_count
 from regdsl.errors import Error
 from regdsl.formats.arrow import column_from
 from regdsl.memory import require_column, require_memory
@@ -124,7 +124,7 @@ class DiskColumn(Column):
                 assert column is not None
                 values = column.values
                 if self.kind == "text":
-                    values = positions(column.levels, self.levels)[np.nan_to_num(values, nan=-1).astype(np.intp)]
+                    values = positions(column.levels, self.levels)[codes_of(values)]
                 slot.values = np.where(np.isin(values, self.codes), np.nan, values) if self.codes else values
             return slot.values
 

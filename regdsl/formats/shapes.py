@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 
 from regdsl.arrays import Vector
-from regdsl.formats.arrow import coded, numbers_of
+from regdsl.formats.arrow import cells_of, numbers_of
 
 _MOST_DIGITS = 15  # up to here a whole number is exact, so that dividing it by a power of ten rounds correctly
 _EXPONENT = re.compile(r"\d[eEdD][-+−–]?\d")
@@ -30,13 +30,13 @@ def shaped_numbers(cells: pa.ChunkedArray, value_of: Callable[[str], float | Non
     after_digit = np.append(False, digit)
     after_digit[ends] = False
     ones = digit & (after_digit[:-1] | (text != _ZERO))  # a leading zero stays, since 0,123 cannot mark thousands
-    codes, shapes = coded(_texts(ends, np.where(ones, _ONE, text)))
-    divisors = [_divisor(shape, value_of) for shape in shapes]
+    shapes = cells_of(_texts(ends, np.where(ones, _ONE, text)))
+    divisors = [_divisor(str(shape), value_of) for shape in shapes.distinct]
     if None in divisors:
         return None
     digits = np.append(np.int32(0), np.cumsum(digit, dtype=np.int32))[ends]
     wholes = _texts(digits, text[digit], known=np.diff(digits) > 0)
-    return numbers_of(wholes) / np.array(divisors)[codes]
+    return numbers_of(wholes) / np.array(divisors)[shapes.codes]
 
 
 def _divisor(shape: str, value_of: Callable[[str], float | None]) -> float | None:

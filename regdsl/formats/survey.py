@@ -11,9 +11,9 @@ import pyarrow as pa
 from regdsl import progress
 from regdsl.columns import MISSING_CODE, Column
 from regdsl.errors import Error, counted, listed
-from regdsl.formats.arrow import column_from
+from regdsl.formats.arrow import column_from, keeps_code
 from regdsl.formats.cells import LARGEST_WHOLE
-from regdsl.formats.conversion import check_code
+from regdsl.formats.conversion import CODE_HINT, check_code, code_note
 from regdsl.formats.names import valid_names
 from regdsl.formats.partitions import DiskColumn, ParquetFile, RowGroup, metadata
 from regdsl.formats.reading import Loaded
@@ -80,19 +80,24 @@ def _column(
         return DiskColumn(groups, field, "date", (), ())
     if kind != "text":
         codes = [mark for mark in choices.missing if isinstance(mark, float)]
-        lowest, coded = math.inf, False
-        for column in _doubtful(groups, field):
+        lowest, real = math.inf, set()  # for each file that holds -999, whether it says that is a number
+        for group, column in _doubtful(groups, field):
             if column.kind == "text":
                 notes.append(f"Kept {name} as text, since numbers would lose the last digits.")
                 return _column(groups, field, "text", name, choices, notes)
             low = column.values[column.values <= MISSING_CODE]
             for code in codes:
                 low = low[low != code]
-            lowest, coded = low.min(initial=lowest), coded or bool((low == MISSING_CODE).any())
-        if coded and not choices.keep_999:
-            check_code(name, lowest)
-            codes.append(MISSING_CODE)
-            notes.append(f"-999 is missing in {name}.")
+            lowest = low.min(initial=lowest)
+            if MISSING_CODE in low:
+                real.add(keeps_code(metadata(group.file).schema.to_arrow_schema()))
+        if real and not choices.keep_999:
+            if len(real) > 1:
+                raise Error(f"only some of the files say that -999 is a number in {name}", CODE_HINT)
+            if False in real:
+                check_code(name, lowest)
+                codes.append(MISSING_CODE)
+            notes.append(code_note(name, True in real))
         return DiskColumn(groups, field, "number", (), codes)
     levels: set[str] = set()
     for group in groups:
@@ -104,7 +109,7 @@ def _column(
     return DiskColumn(groups, field, "text", tuple(sorted(each for each in levels if each.casefold() not in marks)), ())
 
 
-def _doubtful(groups: Sequence[RowGroup], field: str) -> Iterator[Column]:
+def _doubtful(groups: Sequence[RowGroup], field: str) -> Iterator[tuple[RowGroup, Column]]:
     """The row groups whose own statistics do not rule out -999 and ids too long for a number."""
     for group in groups:
         about = metadata(group.file).row_group(group.number)
@@ -115,4 +120,4 @@ def _doubtful(groups: Sequence[RowGroup], field: str) -> Iterator[Column]:
         if not (known and found.statistics.min > MISSING_CODE and found.statistics.max < LARGEST_WHOLE):  # type: ignore[union-attr]
             column = group.decoded(field)
             assert column is not None
-            yield column
+            yield group, column

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Integers
+from regdsl.arrays import Integers, Where
 from regdsl.columns import Column
 from regdsl.formats.cells import Cell, text_in
+from regdsl.formats.names import name_of
 
 
 class Choices(NamedTuple):
@@ -25,8 +26,15 @@ class Choices(NamedTuple):
     missing: tuple[str | float, ...] = ()  # further marks
     keep_999: bool = False
     text: tuple[str, ...] = ()  # the columns to keep as text
-    all_rows: bool = False  # the last rows are data, though they look like a total or notes
     known_text: frozenset[str] = frozenset()  # likewise, if the file has them; by the name in folded case
+    all_rows: bool = False  # the last rows are data, though they look like a total or notes
+    as_written: bool = False  # EXPORT wrote it: one row of names, and then only data
+
+    def with_text(self, headers: Iterable[str]) -> Choices:
+        return self._replace(known_text=self.known_text | {name_of(header).casefold() for header in headers})
+
+    def is_text(self, header: str) -> bool:
+        return name_of(header).casefold() in self.with_text(self.text).known_text
 
     @property
     def marks(self) -> set[str]:
@@ -38,12 +46,19 @@ class Cells(NamedTuple):
 
     distinct: Sequence[Cell]
     codes: Integers  # for each row, its place in `distinct`
+    to_text: Callable[[], Column] | None = None  # the reader's own way, which is quicker for very many
 
     @staticmethod
     def of(cells: Iterable[Cell]) -> Cells:
         seen: dict[Cell, int] = {}
         codes = [seen.setdefault(cell, len(seen)) for cell in cells]
         return Cells(list(seen), np.array(codes, dtype=np.intp))
+
+    def as_text(self) -> Column:
+        return self.to_text() if self.to_text else Column.of_codes(self.codes, list(map(text_in, self.distinct)))
+
+    def at(self, rows: Where) -> list[Cell]:
+        return [self.distinct[code] for code in self.codes[rows].tolist()]
 
 
 class Table(NamedTuple):
@@ -54,3 +69,5 @@ class Table(NamedTuple):
     delimiter: str | None = None
     sheet: str | None = None
     parsed: Mapping[str, Cells] = {}  # the first cells of the columns that the reader has typed itself
+    texts: Sequence[str] = ()  # the headers of the columns that the file marks as text
+    keeps_code: bool = False  # the file says that -999 is a number

@@ -7,6 +7,7 @@ from pathlib import Path
 import python_calamine as calamine
 
 from regdsl.errors import Error, listed
+from regdsl.formats import marks
 from regdsl.formats.cells import Cell
 from regdsl.formats.delimited import PADDING
 from regdsl.formats.layout import table_of
@@ -27,13 +28,18 @@ def read_workbook(path: Path, choices: Choices) -> Table:
                 break
         else:
             raise Error("it holds no data" if choices.sheet is None else f"the sheet {names[0]} is empty")
+        properties = book.workbook_properties.custom_properties
+    texts = [header for key, header in properties.items() if key.startswith(marks.TEXT_COLUMN)]
+    as_written = properties.get(marks.ROWS) == str(len(rows)) == str(rows[-1][0])  # no title or total has been added
     others = [other for other in names if other != name]
     try:
-        table = table_of(rows, choices, "row")
+        table = table_of(rows, choices.with_text(texts)._replace(as_written=as_written), "row")
     except Error as error:
         raise Error(f"in the sheet {name}, {error.message}", error.hint or _choose(others)) from None
     notes = [f"It also has the sheet{'s' * (len(others) > 1)} {listed(others)}; Sheet = chooses one."] if others else []
-    return table._replace(sheet=name, notes=[*notes, *table.notes])
+    return table._replace(
+        sheet=name, notes=[*notes, *table.notes], texts=texts, keeps_code=marks.KEEPS_CODE in properties
+    )
 
 
 def _choose(names: list[str]) -> str | None:

@@ -4,18 +4,17 @@ import csv
 import datetime
 import io
 import math
-import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TypeAlias
 
 from regdsl.errors import Error
+from regdsl.formats.marks import inert
 from regdsl.writing import replacing
 
 Cell: TypeAlias = str | float | datetime.datetime | None  # None is an empty cell and NaN a missing number
 Rows: TypeAlias = Iterable[Sequence[Cell]]
 
-_FORMULA = re.compile(r"\s*[=@]|\s*[-+](?![\d.]*([eE][-+]?\d+)?\**$)")
 _FIRST_EXCEL_DAY = datetime.datetime(1900, 3, 1)
 
 
@@ -30,17 +29,19 @@ def write_rows(path: Path, rows: Rows, append: bool = False) -> None:
 
 def _inert(cell: Cell) -> Cell:
     if isinstance(cell, str):
-        return f"'{cell}" if _FORMULA.match(cell) else cell
+        return inert(cell)
     return "NA" if cell != cell else cell
 
 
-def write_workbook(path: Path, sheets: Mapping[str, Rows]) -> None:
+def write_workbook(path: Path, sheets: Mapping[str, Rows], properties: Mapping[str, str] = {}) -> None:
     """An Excel workbook with a sheet for each name. A missing number is the error #N/A, as Excel has it."""
     import xlsxwriter
 
     options = {"constant_memory": True, "use_zip64": True}
     with replacing(path) as draft, draft.open("wb") as file, xlsxwriter.Workbook(file, options) as book:
         day, moment = (book.add_format({"num_format": shape}) for shape in ("yyyy-mm-dd", "yyyy-mm-dd hh:mm:ss"))
+        for key, value in properties.items():
+            book.set_custom_property(key, value[:255])
         for name, rows in sheets.items():
             sheet = book.add_worksheet(name)
             for i, row in enumerate(rows):

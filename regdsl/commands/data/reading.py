@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 
-from regdsl.columns import Column
 from regdsl.commands.data import importing
 from regdsl.commands.data.importing import GROUP, READING_OPTIONS, REPLACE, adopt, choices_of, file_of
 from regdsl.errors import Error, counted, listed
@@ -10,6 +9,7 @@ from regdsl.formats.conversion import converted
 from regdsl.formats.decoding import decode
 from regdsl.formats.delimited import lines_of
 from regdsl.formats.freeformat import fields_of, free_table
+from regdsl.formats.marks import has_real_code
 from regdsl.formats.names import valid_names
 from regdsl.formats.reading import Loaded, format_of, read_data, reading
 from regdsl.runtime.options import NUMBER, Kind, Option, optional
@@ -67,8 +67,8 @@ def read(session: Session, given: Statement) -> None:
     elif format_of(path := file_of(session, given), choices := choices_of(session, given)) == "csv" and names:
         _refuse(given, _NEED_A_HEADER)
         with reading(path.name):
-            lines = list(enumerate(lines_of(decode(path.read_bytes(), choices.encoding)), 1))
-            loaded = _free(session, given, lines, names, count, most)._replace(source=path.name)
+            lines = list(enumerate(lines_of(decode(data := path.read_bytes(), choices.encoding)), 1))
+            loaded = _free(session, given, lines, names, count, most, has_real_code(data))._replace(source=path.name)
     else:
         loaded = _cut(given, read_data(path, choices), names, count, most)
     if most and loaded.total < most:
@@ -109,11 +109,12 @@ def _free(
     names: Sequence[str],
     count: int | None,
     most: int | None,
+    keeps_code: bool = False,
 ) -> Loaded:
     names, notes = _first_names(given, names, count)
-    columns, more = converted(table := free_table(lines, names, most), choices_of(session, given))
-    assert isinstance(table.columns[0], Column)
-    return Loaded(columns, len(table.columns[0]), "the script", [*more, *notes])
+    table = free_table(lines, names, most)._replace(keeps_code=keeps_code)
+    columns, more = converted(table, choices_of(session, given))
+    return Loaded(columns, len(next(iter(columns.values()))), "the script", [*more, *notes])
 
 
 def _cut(given: Statement, loaded: Loaded, names: Sequence[str], count: int | None, most: int | None) -> Loaded:
