@@ -12,6 +12,7 @@ import tempfile
 from pathlib import Path
 
 import accuracy
+import commands
 import interactive
 import numpy as np
 import scale
@@ -61,6 +62,7 @@ def main(words: list[str]) -> None:
         accuracy.main()
         scale.main()
         interactive.main()
+        commands.main()
 
 
 if __name__ == "__main__":
