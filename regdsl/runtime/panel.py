@@ -2,22 +2,27 @@
 
 from __future__ import annotations
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Integers
+from regdsl.arrays import Integers, Vector
 from regdsl.columns import Column
 from regdsl.errors import Error
 
+_DECIMALS = 8  # of a time: unrounded, 1.1 - 1 would not meet 0.1
 
-class Panel(NamedTuple):
-    """It holds its own copies of the ids and times, so whatever moves rows must move these too."""
 
+class _Declared(NamedTuple):
     group_name: str
     group: Column
     time_name: str | None = None
     time: Column | None = None
+
+
+class Panel(_Declared):
+    """It holds its own copies of the ids and times, so whatever moves rows must move these too."""
 
     @property
     def keys(self) -> set[str]:
@@ -28,30 +33,34 @@ class Panel(NamedTuple):
             return
         if self.time.kind == "text":
             raise Error(f"{self.time_name} is text, and Time needs numbers", "RECODE it, so that periods are 1 apart")
-        order = self.order()
-        repeats = (np.diff(self.group.values[order]) == 0) & (np.diff(self.time.values[order]) == 0)
-        if repeats.any():
+        order, stamps = self._sorted
+        if (repeats := stamps[1:] == stamps[:-1]).any():
             first, second = order[np.argmax(repeats) :][:2]
             group, time = (column.shown(column.values[first]) for column in (self.group, self.time))
             message = f"{self.group_name} = {group} has {self.time_name} = {time} more than once"
             raise Error(f"{message}, in rows {first + 1} and {second + 1}", "a group has one row for each time")
 
-    def order(self) -> Integers:
-        """The rows that have a group and a time, by group and then by time."""
-        keys = [self.group.values] if self.time is None else [self.time.values, self.group.values]
-        ordered = np.lexsort(keys)
-        return ordered[~np.isnan(sum(keys))[ordered]]
+    @cached_property
+    def periods(self) -> Vector:
+        """Each row's time, or else a count of its group's rows. It is missing in a row of no group."""
+        (order, stamps), periods = self._sorted, np.full(len(self.group), np.nan)
+        periods[order] = stamps.imag
+        return periods
 
     def links(self, shift: int) -> Integers:
         """For each row, the row of its group that is `shift` periods on, or -1."""
-        order = self.order()
-        links = np.full(len(self.group), -1)
-        if not len(order):
-            return links
-        group = np.cumsum(np.diff(self.group.values[order], prepend=np.nan) != 0)
-        time = np.arange(len(order)) if self.time is None else self.time.values[order]
-        # Complex numbers sort by their real part and then by the other. Unrounded, 1.1 - 1 would not meet 0.1.
-        stamps, wanted = (group + 1j * np.round(time + step, 8) for step in (0.0, shift))
-        found = np.searchsorted(stamps, wanted).clip(max=len(order) - 1)
-        links[order] = np.where(stamps[found] == wanted, order[found], -1)
+        (order, stamps), links = self._sorted, np.full(len(self.group), -1)
+        wanted = stamps + 1j * shift
+        wanted.imag = wanted.imag.round(_DECIMALS)
+        found = np.arange(shift, shift + len(order))  # right unless a period is skipped
+        missed = np.flatnonzero(stamps.take(found, mode="clip") != wanted)
+        found[missed] = np.searchsorted(stamps, wanted[missed])
+        links[order] = np.where(stamps.take(found, mode="clip") == wanted, order.take(found, mode="clip"), -1)
         return links
+
+    @cached_property
+    def _sorted(self) -> tuple[Integers, Vector]:
+        """The rows that have a group and a time, and those as complex numbers, which sort by the one and the other."""
+        stamps = self.group.values + 1j * (0.0 if self.time is None else self.time.values.round(_DECIMALS))
+        order = np.argsort(stamps, kind="stable")[: np.count_nonzero(~np.isnan(stamps))]
+        return order, stamps[order] + (1j * np.arange(len(order)) if self.time is None else 0.0)
