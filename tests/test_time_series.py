@@ -34,6 +34,18 @@ def test_newey_west_counts_lags_by_row_number(n, lags, gaps):
     same(reg, found.params, found.bse)
 
 
+@pytest.mark.parametrize("time", ["", "; Time = t"])
+def test_newey_west_lags_stay_within_the_groups_of_a_panel(time):
+    frame = simulated().assign(id=-(np.arange(150) // 10), t=np.arange(150) % 10).drop([13, 14, 77])
+    reg = run(frame, f"SETPANEL ; Group = id {time} $ REGRESS ; Lhs = y ; Rhs = One,x ; Pds = 3 $")
+    fit, periods = sm.OLS(frame.y, sm.add_constant(frame.x)).fit(), frame.t.to_numpy() if time else np.arange(147)
+    kernel = (1 - np.abs(periods - periods[:, None]) / 4).clip(0) * np.equal.outer(*[frame.id.to_numpy()] * 2)
+    influence = np.linalg.pinv(fit.model.exog) * fit.resid.to_numpy()
+    assert_allclose(reg["varb"], influence @ kernel @ influence.T)
+    with pytest.raises(regdsl.Error, match="each group's rows together"):
+        run(frame.sort_values("t"), f"SETPANEL ; Group = id {time} $ REGRESS ; Lhs = y ; Rhs = One,x ; Pds = 3 $")
+
+
 def test_newey_west_serves_a_restricted_fit_and_its_test():
     frame, hac = simulated(), {"cov_type": "HAC", "cov_kwds": {"maxlags": 3, "use_correction": False}}
     reg = run(frame, "REGRESS ; Lhs = y ; Rhs = One,x ; Pds = 3 ; Cls: x = 1 $")
@@ -102,16 +114,17 @@ def test_adf(name, lags, trend):
     assert all(f"{point:.3f}" in reg.text for point in points.values())
 
 
-def test_armax_minimises_the_conditional_sum_of_squares():
+@pytest.mark.parametrize("weights", ["", "; Wts = w"])
+def test_armax_minimises_the_conditional_sum_of_squares(weights):
     frame = simulated()
-    reg = run(frame, "ARMAX ; Lhs = level ; Rhs = One,x ; Model = 1,1,2 ; Res = e $")
-    w, x = np.diff(frame.level), frame.x[2:].to_numpy()
+    reg = run(frame, f"ARMAX ; Lhs = level ; Rhs = One,x ; Model = 1,1,2 ; Res = e {weights} $")
+    w, x, roots = np.diff(frame.level), frame.x[2:].to_numpy(), np.sqrt(frame.w[2:].to_numpy()) if weights else 1
 
     def errors(b):
         return signal.lfilter([1], [1, *b[3:]], w[1:] - b[0] - b[1] * x - b[2] * w[:-1])
 
-    best = optimize.least_squares(errors, np.zeros(5), xtol=1e-15, ftol=1e-15, gtol=1e-15).x
-    hessian = approx_hess(best, lambda b: 74 * np.log(errors(b) @ errors(b)))
+    best = optimize.least_squares(lambda b: roots * errors(b), np.zeros(5), xtol=1e-15, ftol=1e-15, gtol=1e-15).x
+    hessian = approx_hess(best, lambda b: 74 * np.log(np.square(roots * errors(b)).sum()))
     same(reg, best, np.sqrt(np.diag(np.linalg.inv(hessian))), 1e-4)
     assert_allclose(reg["e"], [np.nan, np.nan, *errors(reg["b"].ravel())], atol=1e-9)
 
@@ -150,8 +163,39 @@ def test_forecasts_use_the_terms_after_the_sample():
         path.append(path[-1] + constant + slope * frame.x[row] + ar * (path[-1] - path[-2]) + shock)
     responses = signal.lfilter([1, ma], [1, -ar], [1, 0, 0, 0]).cumsum()
     assert_allclose(reg["predict"][:, :2].T, [path[146:], reg["s"] * np.sqrt(np.cumsum(responses**2))])
-    with pytest.raises(regdsl.Error, match="needs x in row 151"):
+    with pytest.raises(regdsl.Error, match="period 5 after the sample has no value of x"):
         reg.run("PREDICT ; Ahead = 5 $")
+    reg.run("ARMAX ; Lhs = level ; Rhs = One,x ; Model = 1,1,1 ; Keep = f ; Fill $")
+    assert_allclose(reg["f"], [*(frame.level - reg["e"])[:146], *path[146:]])
+
+
+def test_forecasts_in_a_panel_take_the_terms_of_the_same_group():
+    frame = simulated().assign(id=np.arange(150) % 2, t=np.arange(150) // 2)
+    model = "ARMAX ; Lhs = y ; Rhs = One,x ; Model = 1,0,0 ; If[id = 0 & t < 70] $ PREDICT ; Ahead = 5 $"
+    panel, alone = run(frame, f"SETPANEL ; Group = id ; Time = t $ {model}"), run(frame[frame.id == 0], model)
+    assert_allclose(panel["predict"], alone["predict"])
+
+
+@pytest.mark.parametrize("options", ["; Wts = w", "; Wts = w,Noscale ; Cluster = 5"])
+def test_a_weighted_autoregression_is_weighted_least_squares(options):
+    reg = run(simulated(), f"ARMAX ; Lhs = y ; Rhs = One,x ; Model = 1,0,0 {options} $")
+    plain = run(simulated(), f"REGRESS ; Lhs = y ; Rhs = One,x,y[-1] {options} $")
+    factor = 146 / (148 if "Cluster" in options else 149)
+    same(reg, plain["b"].ravel(), np.sqrt(np.diag(plain["varb"]) * factor))
+    assert_allclose([reg["logl"], reg["sumsqdev"]], [plain["logl"], plain["sumsqdev"]])
+
+
+def test_a_long_series_finds_the_lowest_of_its_minima():
+    y = signal.lfilter([1, 0.3, -0.5, 0.6], [1], np.random.default_rng(0).normal(size=21_000))
+    reg = run(pd.DataFrame({"y": y}), "ARMAX ; Lhs = y ; Model = 1,0,1 $")
+
+    def error_sum(theta):
+        before, now = signal.lfilter([1], [1, theta], [y[:-1], y[1:]])
+        return now @ now - (now @ before) ** 2 / (before @ before)
+
+    sums = np.array([error_sum(theta) for theta in np.linspace(-0.99, 0.99, 199)])
+    assert len(signal.argrelmin(sums)[0]) == 3
+    assert reg["sumsqdev"] == pytest.approx(sums.min(), rel=1e-4)
 
 
 def test_armax_takes_restrictions_and_a_robust_covariance():

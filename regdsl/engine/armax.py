@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 
 import numpy as np
 import scipy
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blocks import Rows, Stored
-from regdsl.engine.least_squares import LeastSquares, least_squares, normal_loglik
-from regdsl.engine.optimiser import Objective, Point
+from regdsl.engine.blocks import Readable, Rows, Stored
+from regdsl.engine.least_squares import LeastSquares, least_squares, normal_loglik, orthonormal_regressors
+from regdsl.engine.optimiser import NoMaximumError, Objective, Point, Settings, maximise
 from regdsl.engine.serial import Onward
 
-_SHORT = 20_000  # rows
+_OPENING = 10_000  # rows, on which the minima of a series over twice as long are first looked for
 
 
 class MovingAverage:
@@ -24,62 +25,42 @@ class MovingAverage:
     Each error depends on all the earlier rows, so this works on whole columns. The variance is concentrated out.
     """
 
-    def __init__(self, x: Matrix, y: Vector, order: int, invertible: bool = True) -> None:
-        self.x, self.y, self.order = x, y, order  # x has a line for each term
-        self.invertible = invertible  # theta must stay where the errors forget their start
+    def __init__(self, plain: LeastSquares, order: int) -> None:
+        """The lines of x are the orthonormal terms of the plain fit, each with a mean square of 1."""
+        n = plain.rows.size
+        self.x, self.y, self.order = orthonormal_regressors(plain) * math.sqrt(n), plain.y.read(0, n), order
+        self.weights = None if plain.weights is None else plain.weights.read(0, n)
         self._scores: tuple[bytes, Matrix] | None = None
 
-    def objective(self) -> Objective:
-        """A long series is first fitted on its opening rows."""
-        n, head = len(self.y), max(len(self.y) // 20, 10_000)
-        pilot = (
-            MovingAverage(self.x[:, :head], self.y[:head], self.order, self.invertible)
-            if self.order and n > 5 * head
-            else None
-        )
-        return Objective(self.evaluate, self.scores, Rows(n), pilot=None if pilot is None else pilot.objective())
+    def objective(self, invertible: bool = True) -> Objective:
+        """If `invertible`, theta must stay where the errors forget their start."""
+        return Objective(partial(self._evaluate, invertible), self._block_scores, Rows(len(self.y)))
 
     def starts(self) -> list[Vector]:
-        """Hannan and Rissanen's, which takes the errors from a long autoregression, and others in a short series.
-
-        The sum of squares often has several minima. The lines of x must be orthonormal, with a mean square of 1.
-        """
-        n, count = len(self.y), len(self.x)
-        plain = np.append(self.x @ self.y / n, np.zeros(self.order))
+        """The sum of squares often has several minima. A long series starts from the best of its opening rows'."""
         if not self.order:
-            return [plain]
-        left = self.y - plain[:count] @ self.x
-        rough = self._regress(left, min(self.order + int(math.log(n) ** 2 / 4), n // 4)).read(0, n)
-        fit = self._regress(rough, self.order)
-        guess: Vector = np.bincount(fit.basis.kept, fit.coefficients, len(plain))
-        while smallest_root(guess[count:]) < 1.01:
-            guess[count:] *= 0.95 ** np.arange(1, self.order + 1)
-        if n > _SHORT:
-            return [guess]
-        return [guess, plain, *(self._best_at(np.eye(self.order)[0] * first) for first in (-0.7, 0.7))]
-
-    def _regress(self, lagged: Vector, lags: int) -> LeastSquares:
-        padded, n = Stored(np.pad(lagged, (lags, 0))), len(self.y)
-        earlier = [Onward(padded, lags - lag) for lag in range(1, lags + 1)]
-        return least_squares(Rows(n), [*map(Stored, self.x), *earlier], Stored(self.y))
-
-    def _best_at(self, theta: Vector) -> Vector:
-        if not len(self.x):
-            return theta
-        *x, y = map(Stored, inverse_filter(theta, np.vstack([self.x, self.y])))
-        fit = least_squares(Rows(len(self.y)), x, y)
-        return np.append(np.bincount(fit.basis.kept, fit.coefficients, len(x)), theta)
+            return [self._best_at(np.zeros(0))]
+        if len(self.y) <= 2 * _OPENING:
+            others = [np.eye(self.order)[0] * first for first in (0.0, -0.7, 0.7)]
+            return [self._best_at(theta) for theta in (self._first_guess(), *others)]
+        opening = MovingAverage(self._regress(_OPENING, self.x, self.y), self.order)
+        starts, minima = opening.starts(), []
+        for start in starts:
+            with suppress(NoMaximumError):
+                minima.append(maximise(opening.objective(), start, Settings(40, gradient=1e-2)).params)
+        distinct = {tuple(each[-self.order :].round(1)): each[-self.order :] for each in minima or starts}
+        return [min(map(self._best_at, distinct.values()), key=self.variance)]
 
     def edge(self, starts: Sequence[Vector]) -> tuple[Vector, Matrix]:
         """The least sum of squares if MA roots may lie on the unit circle, and the restrictions that hold them there.
 
         The region is a box in the reflection coefficients. Each restriction is r and then q, for r'theta = q.
         """
-        anywhere, count = MovingAverage(self.x, self.y, self.order, invertible=False), len(self.x)
+        count = len(self.x)
 
         def loss(reflections: Vector) -> tuple[float, Vector]:
             theta, steps = _from_reflections(reflections), np.eye(self.order)  # theta is linear in each reflection
-            point = anywhere.evaluate(self._best_at(theta), False)
+            point = self._evaluate(False, self._best_at(theta), False)
             slopes = np.array([_from_reflections(reflections + step) - theta for step in steps])
             return -point.loglik, -slopes @ point.gradient[count:]
 
@@ -95,26 +76,56 @@ class MovingAverage:
     def errors(self, params: Vector) -> Vector:
         return inverse_filter(params[len(self.x) :], self.y - params[: len(self.x)] @ self.x)
 
-    def evaluate(self, params: Vector, exact: bool) -> Point:
-        count, n, theta = len(self.x), len(self.y), params[len(self.x) :]
+    def variance(self, params: Vector) -> float:
         errors = self.errors(params)
-        variance = float(errors @ errors) / n
-        if not 0 < variance < math.inf or (self.invertible and smallest_root(theta) < 1):
+        return float(errors @ self._weighted(errors)) / len(errors)
+
+    def _first_guess(self) -> Vector:
+        """Hannan and Rissanen's theta, which takes the errors from a long autoregression."""
+        n = len(self.y)
+        lags = min(self.order + int(math.log(n) ** 2 / 4), n // 4)
+        rough = self._regress(n, self.x, self.y, _lagged(self.errors(self._best_at(np.zeros(0))), lags)).read(0, n)
+        fit = self._regress(n, self.x, self.y, _lagged(rough, self.order))
+        theta: Vector = np.bincount(fit.basis.kept, fit.coefficients, len(self.x) + self.order)[len(self.x) :]
+        while smallest_root(theta) < 1.01:
+            theta *= 0.95 ** np.arange(1, self.order + 1)
+        return theta
+
+    def _best_at(self, theta: Vector) -> Vector:
+        if not len(self.x):
+            return theta
+        fit = self._regress(len(self.y), inverse_filter(theta, self.x), inverse_filter(theta, self.y))
+        return np.append(np.bincount(fit.basis.kept, fit.coefficients, len(self.x)), theta)
+
+    def _regress(self, size: int, x: Matrix, y: Vector, more: Sequence[Readable] = ()) -> LeastSquares:
+        weights = None if self.weights is None else Stored(self.weights)
+        return least_squares(Rows(size), [*map(Stored, x), *more], Stored(y), weights)
+
+    def _weighted(self, values: Matrix) -> Matrix:
+        return values if self.weights is None else values * self.weights
+
+    def _evaluate(self, invertible: bool, params: Vector, exact: bool) -> Point:
+        count, n, theta = len(self.x), len(self.y), params[len(self.x) :]
+        if invertible and smallest_root(theta) < 1:
+            return Point(math.nan, np.zeros(len(params)))
+        weighted = self._weighted(errors := self.errors(params))
+        if not 0 < (variance := float(errors @ weighted) / n) < math.inf:
             return Point(math.nan, np.zeros(len(params)))
         slopes = self._slopes(theta, errors)
-        gradient, hessian = slopes @ errors / variance, None
+        gradient, hessian = slopes @ weighted / variance, None
         if exact:
             # A second derivative is a lagged slope filtered again, and filtering e backwards does that for them all.
-            back, bend = inverse_filter(theta, errors[::-1])[::-1].copy(), np.zeros((len(params), len(params)))
+            back, bend = inverse_filter(theta, weighted[::-1])[::-1].copy(), np.zeros((len(params), len(params)))
             for lag in range(1, self.order + 1):
                 bend[:, count + lag - 1] = slopes[:, :-lag] @ back[lag:]
-            hessian = 2 / n * np.outer(gradient, gradient) - (slopes @ slopes.T + bend + bend.T) / variance
+            squares = self._weighted(slopes) @ slopes.T + bend + bend.T
+            hessian = 2 / n * np.outer(gradient, gradient) - squares / variance
         return Point(normal_loglik(variance * n, n), gradient, hessian)
 
-    def scores(self, params: Vector, start: int, stop: int) -> Matrix:
+    def _block_scores(self, params: Vector, start: int, stop: int) -> Matrix:
         if (found := self._scores) is None or found[0] != params.tobytes():
             errors = self.errors(params)
-            scores = self._slopes(params[len(self.x) :], errors) * (errors / np.mean(errors**2))
+            scores = self._slopes(params[len(self.x) :], errors) * (self._weighted(errors) / self.variance(params))
             found = self._scores = params.tobytes(), scores
         return found[1][:, start:stop].copy()
 
@@ -140,6 +151,11 @@ def inverse_filter(coefficients: Vector, values: Matrix) -> Matrix:
 def smallest_root(coefficients: Vector) -> float:
     """The least modulus of a root of 1 + c1 z + c2 z^2 + ..."""
     return 1 / largest if (largest := float(np.abs(np.roots([1.0, *coefficients])).max(initial=0.0))) else math.inf
+
+
+def _lagged(values: Vector, lags: int) -> list[Readable]:
+    padded = Stored(np.pad(values, (lags, 0)))
+    return [Onward(padded, lags - lag) for lag in range(1, lags + 1)]
 
 
 def _from_reflections(reflections: Vector) -> Vector:

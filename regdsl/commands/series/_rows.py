@@ -2,7 +2,10 @@
 
 import numpy as np
 
+from regdsl.arrays import Integers, Where
+from regdsl.engine.blocks import Step, Stored
 from regdsl.errors import Error
+from regdsl.runtime.panel import Panel
 from regdsl.runtime.sample import Sample
 from regdsl.runtime.session import Session
 
@@ -41,3 +44,25 @@ def require_series(session: Session, sample: Sample, what: str) -> None:
         rows = f"row {first} is" if first == last else f"rows {first} to {last} are"
         hint = f"{what} needs successive rows; fill in the gap, or use SAMPLE for an unbroken stretch"
         raise Error(f"the series has a gap: {rows} missing or outside the sample", hint)
+
+
+def panel_clock(panel: Panel, sample: Sample, lags: int) -> Step[Where]:
+    """Reads a rising time for each row, with a leap between groups that no lag spans."""
+    group, steps = panel.group.at(sample.where), np.diff(panel.periods[sample.where], prepend=np.nan)
+    begins = np.diff(group, prepend=np.nan) != 0
+    runs = group[begins & ~np.isnan(group)]
+    if len(np.unique(runs)) < len(runs) or (steps[~begins] < 0).any():
+        hint = f"SORT by {panel.group_name} and time; or, if Pds is the size of each group, add ; Panel"
+        raise Error("Newey and West's covariance needs each group's rows together and in order", hint)
+    steps[begins] = np.nan
+    return Stored(np.ceil(np.fmin(steps, lags + 1).round(6)).cumsum().astype(np.intp)).read
+
+
+def rows_after(panel: Panel | None, last: int, total: int) -> Integers:
+    """The rows of the periods that follow a row's."""
+    if panel is None:
+        return np.arange(last + 1, total)
+    links, rows = panel.links(1), []
+    while (last := links[last]) >= 0:
+        rows.append(last)
+    return np.array(rows, dtype=np.intp)

@@ -1,17 +1,28 @@
 """ARMAX: a regression on its own lags, with moving-average errors."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector
-from regdsl.columns import Column
-from regdsl.commands.series._rows import GROUP, require_series
+from regdsl.arrays import Integers, Matrix, Vector
+from regdsl.columns import Column, Series
+from regdsl.commands.series._rows import GROUP, require_series, rows_after
 from regdsl.commands.shared import likelihood, likelihood_options
-from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, constant_outcome, estimation, require_rows
+from regdsl.commands.shared.estimation import (
+    CLUSTER,
+    LHS,
+    RHS,
+    ROBUST,
+    WTS,
+    constant_outcome,
+    estimation,
+    require_rows,
+    weights_loglik,
+)
 from regdsl.commands.shared.finish import MODEL_OPTIONS, PREDICTION_OPTIONS, finish
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.ols import Problem
@@ -25,45 +36,52 @@ from regdsl.errors import Error, counted
 from regdsl.memory import require_memory
 from regdsl.report.items import Item, Note
 from regdsl.runtime import terms
-from regdsl.runtime.fit import Fit, Index, Result
+from regdsl.runtime.fit import Fit, Index
 from regdsl.runtime.formulas import Lag, Variable, leaves
 from regdsl.runtime.options import EXPRESSIONS, Option
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
-from regdsl.runtime.terms import Design
 
 _MOST_LAGS, _MOST_DIFFERENCES = 400, 3
 
 
 class Forecaster(NamedTuple):
-    design: Design
-    lhs: set[str]  # the keys of the variables in Lhs
+    posed: Problem
     params: Vector
     orders: tuple[int, int, int]
     levels: Vector  # of Lhs
     errors: Vector
-    following: slice  # the rows of data after the last one used
+    s: float
+    following: Callable[[], Integers]  # the rows of data after the last one used
 
-    def ahead(self, steps: int) -> tuple[Vector, Vector]:
-        b, ar, ma = np.split(self.params, np.cumsum([len(self.design.columns), self.orders[0]]))
-        drift = sum((value * self._future(j, steps) for j, value in enumerate(b) if value), np.zeros(steps))
+    def ahead(self, steps: int, gaps: bool = False) -> tuple[Vector, Vector]:
+        """It is the user who must foresee the terms. With `gaps`, a forecast that lacks one is missing."""
+        design, drift, rows = self.posed.design, np.zeros(steps), self.following()[:steps]
+        b, ar, ma = np.split(self.params, np.cumsum([len(design.columns), self.orders[0]]))
+        for j in np.flatnonzero(b).tolist():
+            name, values = design.names[j], self._future(design.names[j], design.columns[j], rows, steps)
+            if not gaps and len(lacking := np.flatnonzero(np.isnan(values))):
+                hint = "give the terms values in the rows after the sample, with Lhs missing there, and fit again"
+                raise Error(f"the forecast for period {lacking[0] + 1} after the sample has no value of {name}", hint)
+            drift += b[j] * values
         path, spread = forecasts(ar, self.orders[1], ma, self.levels, self.errors, drift)
-        return path, spread * math.sqrt(np.mean(self.errors**2))
+        return path, spread * self.s
 
-    def _future(self, place: int, steps: int) -> Vector:
-        """A term's values after the sample. It is the user who must foresee them."""
-        name, column, first = self.design.names[place], self.design.columns[place], self.following.start
-        sources = list(leaves(column))
-        if any(
-            isinstance(s, Variable) and isinstance(s.source, Lag) and s.source.variable.key in self.lhs for s in sources
-        ):
+    def predictions(self, total: int, fill: bool) -> Column:
+        """One step ahead within the sample; with `fill`, the forecasts follow."""
+        values = self.posed.used.sample.spread(self.levels[-len(self.errors) :] - self.errors, total)
+        if fill:
+            path = self.ahead(len(rows := self.following()), gaps=True)[0]
+            values[rows] = np.where(np.isfinite(path), path, np.nan)
+        return Column(values)
+
+    def _future(self, name: str, column: Series, rows: Integers, steps: int) -> Vector:
+        lhs = {leaf.key for leaf in leaves(self.posed.outcome.series) if isinstance(leaf, Variable)}
+        if not (sources := list(leaves(column))):
+            return column.at(slice(0, steps))
+        if any(isinstance(s, Variable) and isinstance(s.source, Lag) and s.source.variable.key in lhs for s in sources):
             raise Error(f"{name} is a lag of Lhs, which a forecast cannot know", "put such lags in Model = p,d,q")
-        known = min(steps, self.following.stop - first) if sources else steps
-        values = np.append(column.at(slice(first, first + known)), np.full(steps - known, np.nan))
-        if len(lacking := np.flatnonzero(np.isnan(values))):
-            hint = "give the terms values in the rows after the sample, with Lhs missing there, and fit again"
-            raise Error(f"the forecast needs {name} in row {first + lacking[0] + 1}, and there is no value", hint)
-        return values
+        return np.append(column.at(rows), np.full(steps - len(rows), np.nan))
 
 
 def _check(given: Statement) -> None:
@@ -85,12 +103,14 @@ def _check(given: Statement) -> None:
         LHS,
         RHS._replace(required=False, help="The other terms, which are not differenced; One gives a constant."),
         Option("Model", EXPRESSIONS._replace(shape="p,d,q"), "Lags of Lhs, differences, lagged errors.", required=True),
-        likelihood_options.BHHH._replace(excludes=("Robust",)),
+        WTS,
+        likelihood_options.BHHH,
         ROBUST,
+        CLUSTER,
         *likelihood_options.RESTRICTION_OPTIONS,
         likelihood_options.START,
         *likelihood_options.ITERATION_OPTIONS,
-        *(option for option in PREDICTION_OPTIONS if option.name != "Fill"),
+        *PREDICTION_OPTIONS,
         *MODEL_OPTIONS,
     ),
     keeps=f"{likelihood.KEEPS} SSQRD S SUMSQDEV",
@@ -102,25 +122,26 @@ def armax(session: Session, given: Statement) -> None:
 
     The d-th difference w of Lhs is b'x + AR1 w[-1] + ... + e + MA1 e[-1] + ..., and B is in that order.
     The first p+d rows are only conditioned on, and earlier errors are 0. s squared divides by n.
-    Keep and Res are one step ahead, for the level. PREDICT ; Ahead = h forecasts the level from the end of the sample.
+    Keep and Res are one step ahead, for the level. PREDICT ; Ahead = h forecasts the level from the end of the sample,
+    and Fill puts those forecasts in the rows that follow.
     """
     scope = session.scope()
     limits = (_MOST_LAGS, _MOST_DIFFERENCES, _MOST_LAGS)
     p, d, q = (scope.whole(node, 0, most, what) for node, most, what in zip(given["Model"], limits, "pdq", strict=True))
     outcome, listing = terms.single(scope, given["Lhs"], "Lhs"), terms.resolve(scope, given.get("Rhs", ()))
-    whole = estimation(session, given, [outcome.series, *terms.inputs(listing)])
+    total, needed = session.workspace.total, [outcome.series, *terms.inputs(listing)]
+    whole = estimation(session, given, needed)
     require_series(session, whole.sample, "ARMAX")
-    if whole.rows.size <= p + d:
+    if (n := whole.rows.size - p - d) <= 0:
         raise given.error("Model", f"the lags and differences use up all {counted(whole.rows.size, 'row')}")
-    used = whole._replace(sample=whole.sample.chosen(np.arange(whole.rows.size) >= p + d))
+    later = Column(whole.sample.spread(np.append(np.full(p + d, np.nan), np.zeros(n)), total))
+    used = estimation(session, given, [later])._replace(notes=whole.notes)
     posed = Problem(outcome, terms.design(listing, used.sample), used)
     names = [*posed.design.names, *(f"AR{j + 1}" for j in range(p)), *(f"MA{j + 1}" for j in range(q))]
     plain = _without_errors(given, posed, whole.sample.reader(outcome.series), (p, d), len(names))
 
-    n, working = used.rows.size, _working(plain, len(names), q)
     require_memory(3 * n * (len(names) + 2), "ARMAX on this many rows and lags")
-    x = plain.basis.whiten.T @ plain.block(0, n)[0] * math.sqrt(n)
-    model = MovingAverage(x, plain.y.read(0, n), q)
+    model, working = MovingAverage(plain, q), _working(plain, len(names), q)
     starts, indices = [working.to_natural @ start for start in model.starts()], [Index(posed.design)]
     posing = likelihood.Model(
         f"ARMAX({p},{d},{q})", outcome.label, names, model.objective(), starts, used, indices, working=working
@@ -129,21 +150,20 @@ def armax(session: Session, given: Statement) -> None:
     if _remembers(fit, q):
         fit = fit._replace(cov=np.full_like(fit.cov, np.nan))
 
-    errors, levels = model.errors(working.from_natural @ fit.params), whole.sample.values(outcome.series)
-    variance, total = float(errors @ errors) / n, session.workspace.total
-    keys = {leaf.key for leaf in leaves(outcome.series) if isinstance(leaf, Variable)}
-    following = slice(used.sample.row_number(n - 1), total)
-    results: dict[str, Result] = {"ssqrd": variance, "s": math.sqrt(variance), "sumsqdev": variance * n}
+    found = working.from_natural @ fit.params
+    errors, variance = model.errors(found), model.variance(found)
+    following = partial(rows_after, session.workspace.panel, used.sample.row_number(n - 1) - 1, total)
+    levels, s = whole.sample.values(outcome.series), math.sqrt(variance)
+    forecaster = Forecaster(posed, fit.params, (p, d, q), levels, errors, s, following)
     fit = fit._replace(
+        loglik=fit.loglik + weights_loglik(used),
         outcome=outcome.series,
-        means=(Column(used.sample.spread(levels[p + d :] - errors, total)),),
-        results={**fit.results, **results},
-        forecast=Forecaster(posed.design, keys, fit.params, (p, d, q), levels, errors, following).ahead,
+        means=(forecaster.predictions(total, "Fill" in given),),
+        results={**fit.results, "ssqrd": variance, "s": s, "sumsqdev": variance * n},
+        forecast=forecaster.ahead,
         family={"model": "ARMAX", "differences": d},
     )
-    finish(
-        session, given, fit, lambda: report(fit, [("Standard error, s", variance**0.5)], _notes(fit, plain, p, d, q))
-    )
+    finish(session, given, fit, lambda: report(fit, [("Standard error, s", s)], _notes(fit, plain, p, d, q)))
 
 
 def _estimate(session: Session, given: Statement, posing: likelihood.Model, model: MovingAverage) -> Fit:
@@ -153,7 +173,7 @@ def _estimate(session: Session, given: Statement, posing: likelihood.Model, mode
     except Error:
         if not model.order:
             raise
-    posing = posing._replace(objective=MovingAverage(model.x, model.y, model.order, invertible=False).objective())
+    posing = posing._replace(objective=model.objective(invertible=False))
     if given.keys() & {"Cml", "Rst", "Start"}:
         return likelihood.estimate(session, given, posing)
     assert posing.working is not None
@@ -181,7 +201,8 @@ def _without_errors(given: Statement, posed: Problem, y: Readable, orders: tuple
     require_rows(posed.used.rows.size, count)
     for _ in range(d):
         y = Changes(y)
-    plain = least_squares(posed.used.rows, [*posed.x, *(Onward(y, p - lag) for lag in range(1, p + 1))], Onward(y, p))
+    x = [*posed.x, *(Onward(y, p - lag) for lag in range(1, p + 1))]
+    plain = least_squares(posed.used.rows, x, Onward(y, p), posed.used.weights)
     if plain.y_variation <= 1e-26 * plain.y_mean**2 * plain.rows.size:
         raise constant_outcome(given, f"{'the difference of ' * bool(d)}{posed.outcome.label}")
     if plain.error_sum <= 1e-24 * plain.total_sum:

@@ -8,7 +8,7 @@ from regdsl.columns import Series
 from regdsl.commands.panels._restricted import CLS, Report, estimated
 from regdsl.commands.panels._transformed import transformed
 from regdsl.commands.regression import regress
-from regdsl.commands.series._rows import GROUP, require_order, require_series
+from regdsl.commands.series._rows import GROUP, panel_clock, require_order, require_series
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, WTS, require_rows
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
@@ -52,16 +52,18 @@ def newey_west(session: Session, given: Statement) -> None:
     """Least squares with Newey and West's covariance, which allows for autocorrelation and heteroscedasticity.
 
     There is no small-sample factor. Lags are counted by row number, so a row that is left out is a gap.
+    After SETPANEL they count periods, and never cross a group.
     """
     if isinstance(session.scope().value(given["Pds"]), Series):
         hint = "if it is the size of each group, add ; Panel"
         raise given.error("Pds", "Pds is a variable, and Newey and West's covariance needs a number of lags", hint)
     require_order(session, "Newey and West's covariance")
     posed = ols.problem(session, given)
-    used = posed.used._replace(lags=session.whole(given, "Pds", high=posed.used.rows.size - 1))
-    if session.workspace.panel is not None:
-        note = "Pds is the number of lags here, and they run across groups. For the panel model, add ; Panel."
-        used = used._replace(notes=[*used.notes, note])
+    lags = session.whole(given, "Pds", high=posed.used.rows.size - 1)
+    used = posed.used._replace(lags=lags)
+    if (panel := session.workspace.panel) is not None:
+        note = f"Pds is the number of lags here, within each {panel.group_name}. For the panel model, add ; Panel."
+        used = used._replace(clock=panel_clock(panel, used.sample, lags), notes=[*used.notes, note])
     regress.estimate(session, given, posed._replace(used=used))
 
 
