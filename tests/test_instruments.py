@@ -63,9 +63,31 @@ def test_absorb_equals_indicators(verb):
     full = run(frame, f"{verb} ; Lhs = y ; Rhs = x,p,One,#g,#h ; Inst = One,#g,#h,x,z1,z2 ; Dfc ; Keep = f $")
     reg = run(frame, f"{verb} ; Lhs = y ; Rhs = x,p,level ; Inst = x,z1,z2,level ; Absorb = g,h ; Dfc ; Keep = f $")
     same(reg, [*full["b"][:2, 0], 0], [*np.sqrt(np.diag(full["varb"]))[:2], 0])
-    for name in ("f", "firstf", "sargan", "wutest", "rsqrd", "degfrdm"):
+    for name in ("f", "firstf", "wutest", "rsqrd", "degfrdm"):
         assert_allclose(reg[name], full[name], 1e-7)
-    assert "With n less the absorbed effects" in reg.text
+    assert reg["sargan"][0, 0] == pytest.approx(full["sargan"][0, 0] * (200 - 24 - 4) / 200)
+
+
+def test_sargan_keeps_its_size_in_a_panel_of_two_periods():
+    random, statistics = np.random.default_rng(0), []
+    for _ in range(100):
+        f = pd.DataFrame(random.normal(size=(200, 6)), columns=["y", "p", "z1", "z2", "z3", "z4"])
+        f = f.assign(p=f.p + f.z1 + f.y, id=np.arange(200) // 2)
+        statistics.append(run(f, "2SLS ; Lhs = y ; Rhs = p ; Inst = z* ; Absorb = id ; Quietly $")["sargan"][0, 0])
+    assert np.mean(statistics) == pytest.approx(3, abs=0.6)  # its degrees of freedom
+
+
+@pytest.mark.parametrize("verb", ["2SLS", "LIML"])
+@pytest.mark.parametrize("options", ["", "; Robust ; Wts = w", "; Absorb = g ; Dfc"])
+def test_cls_is_the_model_with_the_restriction_substituted(verb, options):
+    frame = simulated()
+    reg = run(frame, f"{verb} ; {MODEL} {options} ; Cls: x + p = 2 ; Res = e $")
+    small = run(frame, f"{verb} ; Lhs = (y-2*x) ; Rhs = One,(p-x),q ; Inst = One,x,z1,z2,z3 {options} ; Res = e $")
+    (*_, p, q), (*_, of_p, of_q) = small["b"].ravel(), np.sqrt(np.diag(small["varb"]))
+    assert_allclose([reg["b"].ravel()[-3:], np.sqrt(np.diag(reg["varb"]))[-3:]], [[2 - p, p, q], [of_p, of_p, of_q]])
+    for name in ("e", "sargan", "ssqrd"):
+        assert_allclose(reg[name], small[name], 1e-7)
+    assert reg["teststat"] == pytest.approx(run(frame, f"{verb} ; {MODEL} {options} ; Test: x + p = 2 $")["teststat"])
 
 
 def test_without_a_constant():

@@ -3,8 +3,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+import statsmodels.api as sm
 import statsmodels.formula.api as smf
 from numpy.testing import assert_allclose
+from scipy import linalg
 
 import regdsl
 
@@ -206,6 +208,35 @@ def test_random_effects_are_gls(options):
     covariance = np.linalg.inv(x.T @ np.linalg.solve(omega, x))
     assert variances.min() > 0.1
     same(reg, covariance @ x.T @ np.linalg.solve(omega, frame.y), np.sqrt(np.diag(covariance)))
+
+
+@pytest.mark.parametrize(("kept", "weights"), [(1, ""), (0.75, ""), (0.75, "; Wts = w")])
+@pytest.mark.parametrize("clusters", [["id"], ["id", "t"]])
+def test_two_way_random_effects_cluster_their_transformed_rows(kept, weights, clusters):
+    frame = simulated(kept=kept)
+    options = f"Str = id ; Period = t ; Random {weights} ; Cluster = {','.join(clusters)}"
+    reg = run(frame, f"REGRESS ; Lhs = y ; Rhs = One,a,c,fixed ; {options} $")
+    n, ratios = len(frame), reg.session.workspace.model.details.variances / reg["ssqrd"]
+    whiten = np.diag(np.sqrt(frame.w / frame.w.mean()) if weights else np.ones(n))
+    for name, ratio in zip(("id", "t"), ratios, strict=True):  # a symmetric root for the groups, and then the periods
+        marks = whiten @ pd.get_dummies(frame[name], dtype=float).to_numpy()
+        whiten = np.linalg.inv(linalg.sqrtm(np.eye(n) + ratio * marks @ marks.T)) @ whiten
+    x = np.column_stack([np.ones(n), frame[["a", "c", "fixed"]]])
+    groups = frame[clusters].to_numpy().squeeze()
+    found = sm.OLS(whiten @ frame.y.to_numpy(), whiten @ x).fit(cov_type="cluster", cov_kwds={"groups": groups})
+    assert ratios.min() > 0.1
+    assert_allclose(reg["b"].ravel(), found.params)
+    assert_allclose(reg["varb"], found.cov_params(), 1e-6)
+
+
+def test_a_negative_variance_is_0_where_there_are_too_few_periods_for_swamy_arora():
+    frame = simulated(periods=3, kept=1)
+    frame[["y", "a", "c"]] -= frame.groupby("t")[["y", "a", "c"]].transform("mean")
+    reg = run(frame, "REGRESS ; Lhs = y ; Rhs = One,a,c,w,a*c ; Str = id ; Period = t ; Random $")
+    assert "The variance for t is negative, so it is taken as 0" in reg.text
+    assert reg["ssqrdu"] > 0
+    with pytest.raises(regdsl.Error, match="needs more periods and groups than terms"):
+        reg.run("REGRESS ; Lhs = y ; Rhs = One,a,c,w,a*c ; Str = id ; Period = t ; Swamy $")
 
 
 def test_two_way_swamy_arora_sets_each_between_sum_of_squares_to_its_expectation():

@@ -125,11 +125,11 @@ def k_class(space: Space, equation: Equation, kappa: float = 1.0) -> Instrumente
     return Instrumented(space, equation, root @ target, root, kappa)
 
 
-def sargan(fit: Instrumented, instruments: Span) -> Test:
-    """n R-squared from the residuals on the instruments."""
+def sargan(fit: Instrumented, instruments: Span, absorbed: int) -> Test:
+    """n R-squared from the residuals on the instruments. Each absorbed effect takes one from n."""
     residuals, extra = fit.residuals, instruments.size - len(fit.along)
     share = np.square(residuals @ instruments.axes).sum() / (residuals @ residuals)
-    return Test(float(fit.space.rows.size * share) if extra else math.nan, extra)
+    return Test(float((fit.space.rows.size - absorbed) * share) if extra else math.nan, extra)
 
 
 def wu_hausman(fit: Instrumented, stage: FirstStage, absorbed: int) -> Test:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Vector
+from regdsl.arrays import Matrix, Vector
 from regdsl.columns import Series
 from regdsl.commands.panels._groups import Grouped
 from regdsl.commands.panels._transformed import transformed
@@ -144,6 +144,7 @@ def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, effects: Sequence
         indices=(Index(_without_one(inner.indices[0].design)),),
         means=(grouped.prediction(swept, effects),),
         absorbed=grouped.ids,
+        level_errors=partial(_level_errors, inner, grouped),
     )
 
 
@@ -179,6 +180,12 @@ def omission_notes(names: Sequence[str], dependences: Sequence[Dependence], grou
         yield Note(f"{subject} {'is' if one else 'are'} omitted: {'it is' if one else 'they are'} {why}.")
     others = [each._replace(earlier=[*filter(None, each.earlier), 0]) for each in dependences if each not in gone]
     yield from dependence_notes(["the effects", *names[1:]], others)
+
+
+def _level_errors(inner: Fit, grouped: Grouped, gradients: Matrix) -> Vector:
+    """One stands for the mean of the effects. Clusters that hold whole levels tell nothing of its variance."""
+    errors = Delta(inner).errors(np.pad(gradients, ((0, 0), (1, 0)), constant_values=1.0))
+    return errors if len(grouped.across_clusters()) == len(grouped.sets) else errors * np.nan
 
 
 def _without_one(design: Design) -> Design:

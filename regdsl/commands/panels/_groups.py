@@ -56,9 +56,11 @@ class Grouped(NamedTuple):
 
     def counted_in_k(self, swept: Swept) -> int:
         """The effects beyond One that a covariance's factor counts: those nested in the clusters are one in all."""
-        clusters = self.posed.used.clusters
-        apart = [each for each in self.sets if not any(nested(each, groups) for groups in clusters)]
-        return min(swept.rank - 1, sum(each.size - 1 for each in apart))
+        return min(swept.rank - 1, sum(each.size - 1 for each in self.across_clusters()))
+
+    def across_clusters(self) -> list[Effects]:
+        """The sets that are not nested in the clusters."""
+        return [each for each in self.sets if not any(nested(each, groups) for groups in self.posed.used.clusters)]
 
     def prediction(self, swept: Swept, effects: Sequence[Vector]) -> Formula:
         """The index plus each row's effects. Levels that the data never link have no sum that is determined."""

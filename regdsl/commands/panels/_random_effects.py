@@ -95,21 +95,23 @@ class RandomEffects:
 
     def _variances(self, data: random_effects.Summed) -> Vector:
         """Of each set's effects: by how much s squared grows without them, or else Swamy and Arora's."""
+        found = None
         if "Swamy" not in self.given:
-            without = (
-                [self._variance_with(1), self._variance_with(0)] if len(data.sets) == 2 else [_variance(self.pooled)]
-            )
+            without = [_variance(self.pooled)] if len(data.sets) == 1 else [self._variance_with(j) for j in (1, 0)]
             found = (np.array(without) - self.error_variance) / (self.pooled.total_weight / data.rows.size)
             if (found >= 0).all():
                 return found
-            self.notes.append("A variance of the effects came out negative, so Swamy and Arora's estimator is used.")
-        if (swamy := random_effects.swamy_arora(data, self.error_variance)) is None:
-            message = "Swamy and Arora's estimate of Var(u) needs more groups than terms"
-            raise Error(message if "Swamy" in self.given else f"Var(u) came out negative, and {message}", "use Fixed")
-        if negative := [term.label for term, value in zip(self.grouped.ids, swamy, strict=True) if value <= 0]:
-            result = "the fit is pooled least squares" if (swamy <= 0).all() else "only the other effects remain"
-            self.notes.append(f"Their variance for {listed(negative)} is negative, so it is taken as 0 and {result}.")
-        return swamy.clip(0)
+        if (swamy := random_effects.swamy_arora(data, self.error_variance)) is not None:
+            if found is not None:
+                self.notes.append("A variance of the effects came out negative, so Swamy and Arora's is used.")
+            found = swamy
+        elif found is None:
+            message = f"Swamy and Arora's estimator needs more {'periods and ' * (len(data.sets) - 1)}groups than terms"
+            raise self.given.error("Swamy", message, "leave out Swamy")
+        if negative := [term.label for term, value in zip(self.grouped.ids, found, strict=True) if value <= 0]:
+            result = "the fit is pooled least squares" if (found <= 0).all() else "only the other effects remain"
+            self.notes.append(f"The variance for {listed(negative)} is negative, so it is taken as 0 and {result}.")
+        return found.clip(0)
 
     def _variance_with(self, which: int) -> float:
         posed, ids, sets = self.beside_effects

@@ -1,10 +1,13 @@
 """Cls for the estimators that transform their data: each is run again on the coefficients that are left free."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
+import numpy as np
+
+from regdsl.arrays import Vector
 from regdsl.commands.shared.finish import RESTRICTIONS
 from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.ols_report import kept
@@ -38,7 +41,8 @@ def estimated(session: Session, given: Statement, posed: Problem, estimator: Est
     inner, offset, directions = substituted(posed._replace(design=design), rules, places)
     if not inner.design.columns:
         raise given.error("Cls", "these restrictions leave nothing to estimate", "Test: tests them")
-    listing = [Term(name, (Factor(name, x),)) for name, x in zip(inner.design.names, inner.design.columns, strict=True)]
+    names = [_spelled(weights, design.names) for weights in directions.T]
+    listing = [Term(name, (Factor(name, x),)) for name, x in zip(names, inner.design.columns, strict=True)]
     small, report = estimator(inner._replace(design=terms.design(listing, posed.used.sample)))
     results: dict[str, Result] = {key: partial(_of, small, key) for key in small.results}
     # What describes Lhs must not be that of Lhs less the fixed part of the index.
@@ -50,7 +54,16 @@ def estimated(session: Session, given: Statement, posed: Problem, estimator: Est
         results["fstat"] = math.nan
     fit = spread(small, design, offset, directions, free.omitted)
     fit = fit._replace(title=f"{small.title}, restricted", outcome=free.outcome, results=results)
+    if (level_errors := small.level_errors) is not None:
+        fit = fit._replace(level_errors=lambda gradients: level_errors(gradients @ directions))
     return fit, lambda: [*report(fit), *test()]
+
+
+def _spelled(weights: Vector, names: Sequence[str]) -> str:
+    """A combination of terms, such as (x - 2*z)."""
+    parts = [f"{weights[j]:+g}*{names[j]}" for j in np.flatnonzero(weights).tolist()]
+    text = " ".join(f"{part[0]} {part[1:].removeprefix('1*')}" for part in parts).removeprefix("+ ")
+    return f"({text})" if len(parts) > 1 else text
 
 
 def _of(small: Fit, key: str, _: Fit) -> Any:

@@ -32,9 +32,12 @@ class Absorbed(NamedTuple):
 class TwoStage:
     """The `details` of the Fit. Beside effects, its lists have One first, which stands for the mean of the effects."""
 
-    def __init__(self, session: Session, given: Statement, limited: bool) -> None:
-        self.given, self.limited, self.corrected = given, limited, "Dfc" in given
-        self.posed, self.inst, grouped = _pose(session, given)
+    def __init__(self, given: Statement, posed: ols.Problem, inst: Design, grouped: Grouped | None) -> None:
+        if grouped is not None:
+            grouped = grouped.posing(posed).with_one_first()
+            posed = grouped.posed
+        self.given, self.posed, self.inst, self.corrected = given, posed, inst, "Dfc" in given
+        self.limited = given.command is not None and given.command.verb == "LIML"
         outcome, design, used = self.posed
         columns = Columns()
         z, self.x = columns.add_design(self.inst), columns.add_design(design)
@@ -62,7 +65,7 @@ class TwoStage:
         explained = [*(self.x[j] for j in unknown), self.y]
         self.stage = engine.first_stage(space, inside, self.instruments, explained, self.effects)
         equation = engine.equation_of(space, self.y, self.terms, self.instruments)
-        self.solved = engine.k_class(space, equation, self.stage.kappa() if limited else 1.0)
+        self.solved = engine.k_class(space, equation, self.stage.kappa() if self.limited else 1.0)
         self.errors_are = covariance_phrase(given, used)
         self.df = used.rows.size - self.terms.size - self.effects
         self.error_sum = float(np.square(self.solved.residuals).sum())
@@ -70,7 +73,7 @@ class TwoStage:
 
     @property
     def sargan(self) -> Test:
-        return engine.sargan(self.solved, self.instruments)
+        return engine.sargan(self.solved, self.instruments, self.effects)
 
     @property
     def wu_hausman(self) -> Test:
@@ -153,12 +156,11 @@ class TwoStage:
         }
 
 
-def _pose(session: Session, given: Statement) -> tuple[ols.Problem, Design, Grouped | None]:
+def pose(session: Session, given: Statement) -> tuple[ols.Problem, Design, Grouped | None]:
+    """The problem, its instruments, and its effects if it has any."""
     listing = terms.resolve(session.scope(), given["Inst"])
     if "Absorb" not in given and "Fixed" not in given:
         posed = ols.problem(session, given, terms.inputs(listing))
         return posed, terms.design(listing, posed.used.sample), None
-    grouped = (absorbing_problem if "Absorb" in given else panel_problem)(
-        session, given, terms.inputs(listing)
-    ).with_one_first()
+    grouped = (absorbing_problem if "Absorb" in given else panel_problem)(session, given, terms.inputs(listing))
     return grouped.posed, one_first(listing, grouped.posed.used), grouped

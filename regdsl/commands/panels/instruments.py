@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from regdsl.commands.panels._fixed_effects import omission_notes
 from regdsl.commands.panels._groups import ABSORB, GROUP, PANEL_OPTIONS
 from regdsl.commands.panels._instrumenting import INST, idle_notes
-from regdsl.commands.panels._two_stage import TwoStage
+from regdsl.commands.panels._restricted import CLS, estimated
+from regdsl.commands.panels._two_stage import TwoStage, pose
 from regdsl.commands.shared.estimation import CLUSTER, LHS, RHS, ROBUST, WTS
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
 from regdsl.commands.shared.ols_report import caution_notes, kept
@@ -34,6 +35,7 @@ _OPTIONS = (
     WTS,
     ROBUST,
     CLUSTER,
+    CLS,
     *PREDICTION_OPTIONS,
     *EFFECT_OPTIONS,
     *MODEL_OPTIONS,
@@ -62,7 +64,7 @@ def two_stage(session: Session, given: Statement) -> None:
     FIRSTF holds the first-stage F of each endogenous term. SARGAN, the test of the extra instruments, and WUTEST, the
     Wu-Hausman test of exogeneity, each hold a statistic and its p-value. All three are the classical forms.
     """
-    _estimate(session, given, limited=False)
+    _estimate(session, given)
 
 
 @command("LIML", GROUP, _EXAMPLE.format("LIML"), options=_OPTIONS, keeps=_KEEPS, estimates=True, check=_check)
@@ -71,12 +73,13 @@ def liml(session: Session, given: Statement) -> None:
 
     It is written, and keeps its results, as 2SLS does. VARB is s squared times inv(X'(I - kM)X).
     """
-    _estimate(session, given, limited=True)
+    _estimate(session, given)
 
 
-def _estimate(session: Session, given: Statement, limited: bool) -> None:
-    fit = TwoStage(session, given, limited).fit()
-    finish(session, given, fit, lambda: _report(fit))
+def _estimate(session: Session, given: Statement) -> None:
+    whole, inst, grouped = pose(session, given)
+    fit, report = estimated(session, given, whole, lambda posed: (TwoStage(given, posed, inst, grouped).fit(), _report))
+    finish(session, given, fit, report)
 
 
 def _report(fit: Fit) -> Iterator[Item]:
@@ -107,7 +110,7 @@ def _report(fit: Fit) -> Iterator[Item]:
         yield Note(f"There are fixed effects for {grouped.phrase}.")
         yield from omission_notes(names, basis.dependences, grouped)
     else:
-        yield from dependence_notes(fit.names, basis.dependences)
+        yield from dependence_notes(names, basis.dependences)
     yield from idle_notes(details.instruments, inst)
     yield from map(Note, fit.estimation.notes)
 
@@ -127,12 +130,8 @@ def _diagnostics(details: TwoStage) -> Iterator[Item]:
     if not strength:
         yield Note("Inst spans every term of Rhs, so nothing is instrumented and this is least squares.")
         return
-    if not (sargan := details.sargan).restrictions:
+    if not details.sargan.restrictions:
         yield Note("The model is exactly identified, so the instruments cannot be tested.")
-    elif (share := details.effects / details.posed.used.rows.size) > 0.01:
-        net = sargan._replace(statistic=sargan.statistic * (1 - share))
-        said = f"{numbers.short(net.statistic)}, with a p-value of {numbers.p_value(net.p)}"
-        yield Note(f"Sargan's test counts all n rows. With n less the absorbed effects, it is {said}.")
     harm = "The estimates may be far off, and their tests and intervals unreliable."
     if weak := [name for name, (_, test) in zip(details.endogenous, strength, strict=True) if test.statistic < _WEAK]:
         yield Note(f"The instruments are weak for {listed(weak)}: the first-stage F is below {_WEAK}. {harm}")
