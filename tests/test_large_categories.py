@@ -88,3 +88,13 @@ def test_stepwise(data, terms, out):
     assert not reg.model.params[out].any()
     reg.run("REGRESS ; Lhs = y ; Rhs = One,x,#g $")
     assert_allclose(aic, reg["aic"])
+
+
+@pytest.mark.parametrize("terms", TERMS)
+@pytest.mark.parametrize("options", ["Quantile = .33", "Wts = w ; Cluster = firm"])
+def test_quantiles(data, terms, options):
+    agree(both(data, f"QREG ; Lhs = y ; Rhs = rhs ; {options} $", terms), "b varb sumabs", 1e-6)
+
+
+def test_quantiles_with_ties(data):
+    agree(both(data, "QREG ; Lhs = Int(y) ; Rhs = rhs ; Nbt = 3 $", "One,side,{g}"), "sumabs")

@@ -1,4 +1,4 @@
-"""Quantile regression with its standard errors, and the commands that follow a model."""
+"""Quantile regression with its standard errors."""
 
 from functools import partial
 
@@ -18,11 +18,11 @@ def skewed_data(rows: int, width: int) -> pd.DataFrame:
 _QUANTREG = 'suppressMessages(library(quantreg)); model <- reformulate(grep("^x", names(d), value = TRUE), "y")'
 
 
-def _case(rows: int, width: int, share: float, method: str, target: float = 2) -> Case:
+def _case(rows: int, width: int, share: float, method: str) -> Case:
     fit = f'summary(rq(model, {share}, d, method = "{method}"), se = "ker")'
     return Case(
         f"QREG at {share}, {rows:,} rows by {width}",
-        target,
+        2,
         partial(skewed_data, rows, width),
         ours(f"QREG ; Lhs = y ; Rhs = One,x* ; Quantile = {share} $"),
         {f"quantreg {method}": r(f"suppressWarnings({fit})", _QUANTREG, "fit$coefficients[, 1:2]", repeats=3)},
@@ -30,4 +30,4 @@ def _case(rows: int, width: int, share: float, method: str, target: float = 2) -
     )
 
 
-CASES = [_case(200_000, 10, 0.5, "pfn"), _case(200_000, 10, 0.1, "pfn"), _case(2_000, 10, 0.5, "fn", 1)]
+CASES = [_case(200_000, 10, 0.5, "pfn"), _case(200_000, 10, 0.1, "pfn"), _case(2_000, 10, 0.5, "fn")]

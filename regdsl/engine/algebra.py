@@ -8,7 +8,7 @@ import numpy as np
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Readable, Rows
-from regdsl.engine.indicators import Lines, line_products
+from regdsl.engine.indicators import Lines, dense, line_products
 
 _SINGULAR = 1e14  # a condition number at which rounding alone could have made the inverse
 _PLAINLY_REGULAR = 1e8
@@ -21,8 +21,7 @@ def cross_products(
     """L'WR. Pass one list as both sides for a result that is exactly symmetric."""
     first = Lines.of(left)
     second = first if right is left else Lines.of(right)
-    found = rows.reduce(partial(_cross_block, first, second, weights), first.width + second.width)
-    products: Matrix = found if isinstance(found, np.ndarray) else found.toarray()
+    products = dense(rows.reduce(partial(_cross_block, first, second, weights), first.width + second.width))
     return (products + products.T) / 2 if left is right else products
 
 

@@ -10,6 +10,7 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
 from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.groups import Grouping, crossed, group_sums
+from regdsl.engine.indicators import thinned
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.engine.orthonormal import Orthonormal, orthonormal
 from regdsl.engine.triangles import triangle_inverse
@@ -21,6 +22,12 @@ Meat = Callable[[Grouping | None], Matrix]  # the outer products of the scores, 
 def sandwich(rows: Rows, scores: Step[Matrix], bread: Matrix, clusters: Sequence[Grouping] = ()) -> Matrix:
     """bread @ S'S @ bread.T, where `scores` gives a line per parameter."""
     return around(bread, partial(_meat, rows, scores, bread.shape[1]), rows, clusters)
+
+
+def scaled_meat(fit: LeastSquares, regressors: Orthonormal, factors: Step[Vector]) -> Meat:
+    """That of scores which are the fit's orthonormal regressors, times a factor for each row."""
+    scores = partial(_scaled, regressors, factors)
+    return partial(_meat if fit.family is None else _sparse_meat, fit.rows, scores, fit.width)
 
 
 def around(bread: Matrix, meat: Meat, rows: Rows, clusters: Sequence[Grouping]) -> Matrix:
@@ -37,7 +44,8 @@ def around(bread: Matrix, meat: Meat, rows: Rows, clusters: Sequence[Grouping]) 
 
 def transformed(change: Matrix, covariance: Matrix) -> Matrix:
     """change @ covariance @ change.T, exactly symmetric."""
-    product = change @ covariance @ change.T
+    thin = thinned(change)
+    product: Matrix = thin @ (thin @ covariance if thin is not change else change @ thinned(covariance)).T
     return (product + product.T) / 2
 
 
@@ -64,8 +72,8 @@ def sparse_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Any]
     if fit.family is None:
         return None
     regressors = orthonormal(fit)
-    bread = triangle_inverse(fit.basis.whiten) @ regressors.combinations(fit)
-    return partial(_sparse_scores, fit, regressors, leverage_power), bread
+    bread = triangle_inverse(fit.basis.whiten) @ thinned(regressors.combinations(fit))
+    return partial(_scaled, regressors, partial(_weighted_residuals, fit, regressors, leverage_power)), bread
 
 
 def _scores(fit: LeastSquares, whitened: bool, leverage_power: int, start: int, stop: int) -> Matrix:
@@ -79,11 +87,13 @@ def _scores(fit: LeastSquares, whitened: bool, leverage_power: int, start: int, 
     return x
 
 
-def _sparse_scores(fit: LeastSquares, regressors: Orthonormal, leverage_power: int, start: int, stop: int) -> Any:
-    factors = fit.read(start, stop) * (1.0 if fit.weights is None else fit.weights.read(start, stop))
-    if leverage_power:
-        factors *= _enlargement(regressors.leverages(start, stop), leverage_power)
-    return regressors.block(start, stop, factors)
+def _weighted_residuals(fit: LeastSquares, regressors: Orthonormal, leverage_power: int, *rows: int) -> Vector:
+    factors = fit.read(*rows) * (1.0 if fit.weights is None else fit.weights.read(*rows))
+    return factors * _enlargement(regressors.leverages(*rows), leverage_power) if leverage_power else factors
+
+
+def _scaled(regressors: Orthonormal, factors: Step[Vector], start: int, stop: int) -> Any:
+    return regressors.block(start, stop, factors(start, stop))
 
 
 def _enlargement(leverages: Vector, power: int) -> Vector:

@@ -14,6 +14,7 @@ from regdsl.engine.blocks import Readable, Rows, gather
 from regdsl.engine.groups import Grouping, group_sums
 
 MANY = 40  # indicators; with fewer, dense blocks are as fast
+_LARGE = 500**2  # entries of a matrix, from which a sparse product repays loading scipy.sparse
 
 
 class Indicator(NamedTuple):
@@ -33,12 +34,7 @@ class Family(NamedTuple):
 
     @staticmethod
     def among(columns: Sequence[Readable]) -> Family | None:
-        first = (
-            next((column for column in columns if isinstance(column, Indicator)), None)
-            if len(columns) >= MANY
-            else None
-        )
-        if first is None:
+        if len(columns) < MANY or (first := next((x for x in columns if isinstance(x, Indicator)), None)) is None:
             return None
         places, others = np.full(first.groups.size, -1), []
         for j, column in enumerate(columns):
@@ -102,8 +98,22 @@ class Lines(NamedTuple):
 
 def line_products(left: Any, right: Any) -> Any:
     """Each line of one block times each line of another, summed over the rows. It is sparse if both are."""
-    dense = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
-    return np.dot(left, right.T) if dense else left @ right.T  # unlike @, dot lets other threads run
+    plain = isinstance(left, np.ndarray) and isinstance(right, np.ndarray)
+    return np.dot(left, right.T) if plain else left @ right.T  # unlike @, dot lets other threads run
+
+
+def dense(matrix: Any) -> Matrix:
+    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
+
+
+def thinned(matrix: Matrix) -> Any:
+    """A sparse array in place of a large matrix that is nearly all zeros, as a category's are."""
+    if matrix.size < _LARGE or 50 * np.count_nonzero(present := matrix != 0) > matrix.size:
+        return matrix
+    import scipy.sparse
+
+    places = np.divmod(np.flatnonzero(present), matrix.shape[1])
+    return scipy.sparse.csr_array((matrix[places], places), matrix.shape)
 
 
 class Within(NamedTuple):

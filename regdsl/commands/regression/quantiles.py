@@ -17,6 +17,7 @@ from regdsl.commands.shared.ols_report import equation_paragraph, kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import quantiles
 from regdsl.engine.blocks import Stored
+from regdsl.engine.covariance import transformed
 from regdsl.errors import Error, counted
 from regdsl.report.items import Cell, Facts, Heading, Item, Note
 from regdsl.runtime.fit import LINEAR_MEAN, Estimation, Fit, Index
@@ -104,7 +105,7 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
     solved = ols.solve(given, listed)  # least squares checks the problem, and finds the independent columns
     used, count, draws = listed.used, len(listed.design.columns), session.whole(given, "Nbt", 0, 2, 1e6)
     posed = quantiles.problem(solved, share)
-    basis = posed.basis
+    basis = solved.basis
     b = quantiles.solve(posed)[0]
     residuals, notes = quantiles.residuals_of(posed, b), []
     if draws:
@@ -120,9 +121,7 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
         )
     if used.rows.size * min(share, 1 - share) < len(b):
         notes.append("Too few rows lie beyond this quantile for the standard errors to be trusted.")
-    root = posed.basis.uncentred(posed.basis.whiten)
-    covariance = root @ middle @ root.T
-    params, covariance = ols.in_full(count, basis.kept, posed.coefficients(b), (covariance + covariance.T) / 2)
+    params, covariance = ols.in_full(count, basis.kept, posed.coefficients(b), transformed(posed.root, middle))
     weights = None if used.weight is None else used.sample.values(used.weight)
     return Fit(
         title,
@@ -147,9 +146,9 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
 
 
 def _factors(fit: Fit) -> tuple[Matrix, Matrix]:
-    basis = fit.details.posed.basis
-    root = np.zeros((len(fit.params), len(basis.kept)))
-    root[basis.kept] = basis.uncentred(basis.whiten)
+    posed: quantiles.Problem = fit.details.posed
+    root = np.zeros((len(fit.params), fit.free))
+    root[posed.fit.basis.kept] = posed.root
     return root, fit.details.middle
 
 
@@ -159,14 +158,14 @@ def _bootstrap(
     """The covariance of the draws, and how many failed. A row that is drawn twice has twice its weight."""
     if len(used.clusters) > 1:
         raise given.error("Nbt", "the bootstrap cannot draw clusters in two directions", "leave out Nbt")
-    n, random, found = posed.rows.size, session.workspace.random, []
+    n, random, found = used.rows.size, session.workspace.random, []
     units = used.clusters[0].size if used.clusters else n
     codes = used.clusters[0].codes(0, n) if used.clusters else slice(None)
-    weights = posed.weights_in(0, n)
+    weights = posed.weights.read(0, n)
     with progress.task("Bootstrap", draws) as advance:
         for _ in range(draws):
             counts = np.bincount(random.integers(units, size=units), minlength=units)[codes]
-            estimate, decided = quantiles.solve(posed._replace(weights=Stored(counts * weights), mean_weight=1.0), b)
+            estimate, decided = quantiles.solve(posed._replace(weights=Stored(counts * weights)), b)
             found += [estimate] * decided
             advance(1)
     if len(found) < max(2, draws / 2):
@@ -181,11 +180,11 @@ def _report(fit: Fit) -> Iterator[Item]:
     yield from equation_paragraph(fit)
     yield coefficient_table(fit, details.errors_are)
     facts: list[tuple[str, Cell]] = [("Observations", fit.nobs), ("Sum of check losses", loss)]
-    if posed.basis.spans_constant and fit.outcome is not None:
+    if posed.fit.basis.spans_constant and fit.outcome is not None:
         y, weights = used.sample.values(fit.outcome), None if used.weight is None else used.sample.values(used.weight)
         alone = float(np.quantile(y, posed.share, method="inverted_cdf", weights=weights))
         share = max(1 - loss / quantiles.check_loss(y - alone, posed.share, weights), 0.0)
-        facts += [("That quantile of Lhs", alone), ("Pseudo R-squared", share if len(posed.x) > 1 else 0.0)]
+        facts += [("That quantile of Lhs", alone), ("Pseudo R-squared", share if fit.free > 1 else 0.0)]
     yield Facts(facts)
     yield from map(Note, [*used.notes, *details.notes])
-    yield from dependence_notes(fit.names, posed.basis.dependences)
+    yield from dependence_notes(fit.names, posed.fit.basis.dependences)
