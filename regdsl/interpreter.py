@@ -6,6 +6,7 @@ import contextlib
 import numbers
 import os
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,11 +16,12 @@ import regdsl.commands  # noqa: F401  (tells the registry where the commands are
 from regdsl.columns import Series
 from regdsl.errors import Error
 from regdsl.report.document import Report
+from regdsl.report.items import Item, Later
 from regdsl.runtime.checker import Script, check
-from regdsl.runtime.runner import Stop, run_script
+from regdsl.runtime.runner import Stop, computing, run_script
 from regdsl.runtime.scripts import in_folder_of, script_text
 from regdsl.runtime.session import Session
-from regdsl.runtime.workspace import Namelist
+from regdsl.runtime.workspace import Namelist, Workspace
 from regdsl.syntax.nodes import text_of
 from regdsl.syntax.values import parse
 
@@ -66,7 +68,7 @@ class Interpreter:
     def __getitem__(self, name: str) -> Any:
         """A scalar as a float, a matrix as a 2-D array, a variable as a Series of all the rows."""
         workspace = self.session.workspace
-        with np.errstate(all="ignore"):
+        with computing(workspace.total):
             value = workspace.find(name.casefold()) if isinstance(name, str) else None
             if value is None or isinstance(value, Namelist):
                 raise KeyError(name)
@@ -106,7 +108,7 @@ class Interpreter:
         from regdsl.formats.frames import frame_from
 
         workspace = self.session.workspace
-        with np.errstate(all="ignore"):
+        with computing(workspace.total):
             frame = frame_from({variable.name: variable for variable in workspace.variables()}, workspace.total)
         return frame.set_axis(self._index())
 
@@ -133,7 +135,7 @@ class Interpreter:
 
     def _run(self, script: Callable[[], Script]) -> Report:
         report = Report()
-        self.session.sink = report.add
+        self.session.sink = partial(_collect, report, self.session.workspace)
         try:
             with contextlib.suppress(Stop):
                 run_script(self.session, script())
@@ -141,6 +143,16 @@ class Interpreter:
             error.report = report
             raise
         return report
+
+
+def _collect(report: Report, workspace: Workspace, entry: Item | Later) -> None:
+    """What costs work waits until the report is read, and is then computed as it would have been in the run."""
+    report.add(partial(_worked_out, entry, workspace.total) if callable(entry) else entry)
+
+
+def _worked_out(later: Later, rows: int) -> list[Item]:
+    with computing(rows):
+        return list(later())
 
 
 def _is_name(name: object) -> bool:

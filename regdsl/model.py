@@ -12,6 +12,7 @@ from regdsl.errors import Error
 from regdsl.formats.frames import column_from
 from regdsl.formats.names import valid_names
 from regdsl.runtime.fit import Fit
+from regdsl.runtime.runner import computing
 
 _PREDICTED = ("prediction", "std_error", "lower", "upper", "outcome_lower", "outcome_upper")
 
@@ -59,7 +60,7 @@ class Model:
         if not isinstance(frame, pd.DataFrame):
             raise Error("predict takes a DataFrame", "give it a column for each of the model's variables")
         fit, level = self._fit, None if level is None else _checked(level)
-        with np.errstate(all="ignore"):
+        with computing(fit.nobs):
             model = Variables(fit, "predict")
             # A lag, such as x[-1], is found under that very heading.
             names = [*enumerate(valid_names(frame.columns)), *enumerate(map(str, frame.columns))]

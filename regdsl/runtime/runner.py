@@ -7,10 +7,11 @@ import re
 import sys
 import time
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 
+from regdsl.engine.blocks import one_blas_thread
 from regdsl.errors import Error
 from regdsl.report.items import Echo, Heading, Note
 from regdsl.runtime import terms
@@ -21,6 +22,7 @@ from regdsl.runtime.session import Session
 from regdsl.syntax.values import DEEPEST
 
 _FRAMES = 25 * DEEPEST  # room for the deepest brackets inside the deepest procedure
+_FEW_ROWS = 500  # too few to start BLAS's threads, which take 7 ms to find and hold
 
 
 class Stop(Exception):  # noqa: N818
@@ -32,17 +34,24 @@ def run_script(session: Session, script: Script) -> None:
     if script.faults and session.on_error is None:
         raise script.faults[0]
     sys.setrecursionlimit(max(sys.getrecursionlimit(), _FRAMES))
-    with np.errstate(all="ignore"):
-        for statement in script.statements:
-            if session.on_error is not None:
-                for fault in _faults_within(statement):
-                    session.on_error(fault)
-            try:
+    for statement in script.statements:
+        if session.on_error is not None:
+            for fault in _faults_within(statement):
+                session.on_error(fault)
+        try:
+            with computing(session.workspace.total, getattr(statement.command, "verb", "") == "MATRIX"):
                 _run_or_undo(session, statement)
-            except Error as error:
-                if session.on_error is None:
-                    raise
-                session.on_error(error)
+        except Error as error:
+            if session.on_error is None:
+                raise
+            session.on_error(error)
+
+
+@contextmanager
+def computing(rows: int, algebra: bool = False) -> Iterator[None]:
+    """Around all work on data of so many rows. Only the user's own `algebra` gains more from BLAS's threads than it risks."""
+    with np.errstate(all="ignore"), nullcontext() if algebra or rows < _FEW_ROWS else one_blas_thread():
+        yield
 
 
 def run_block(session: Session, statements: Sequence[Statement]) -> None:
