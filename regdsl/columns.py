@@ -55,9 +55,8 @@ class Column(Series):
     @staticmethod
     def of_codes(codes: Integers, texts: Sequence[str]) -> Column:
         """Text given as positions in `texts`, which may repeat. A position of -1, or an empty text, is missing."""
-        cells = [*texts, ""]  # a position of -1 picks the last
-        order = np.array(sorted(range(len(cells)), key=cells.__getitem__))
-        ranked = np.array(cells, dtype=object)[order]
+        cells = np.array([*texts, ""], dtype=object)  # a position of -1 picks the last
+        ranked = cells[order := np.argsort(cells, kind="stable")]  # which makes use of runs that are sorted already
         new = np.append(False, ranked[1:] != ranked[:-1])  # the empty text sorts first, and is no level
         places = np.empty(len(cells))
         places[order] = np.where(new.cumsum() > 0, new.cumsum() - 1, np.nan)

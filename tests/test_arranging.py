@@ -171,3 +171,31 @@ def test_a_lag_follows_times_that_are_not_whole(reg):
 def test_sort_refuses_a_key_of_several_columns(reg):
     with pytest.raises(regdsl.Error, match="several columns"):
         reg.run("IMPORT ; File = shops.csv $ SORT ; Lhs = shop*staff $")
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_orders_and_ranks_of_awkward_numbers(seed):
+    random = np.random.default_rng(seed)
+    pool = [0.0, -0.0, np.nan, 1e308, -1e308, 1.0, 1 + 2e-16, 1 + 4e-16, 5e-324, *(1.8e9 + random.random(99) * 1e-5)]
+    frame = pd.DataFrame(random.choice(pool[seed * 3 :], (3000, 2)), columns=["a", "c"]).assign(row=np.arange(3000.0))
+    reg = regdsl.Interpreter(frame)
+    reg.run("CREATE ; rank = Rnk(a) ; group = Ndx(a,0) $")
+    np.testing.assert_array_equal(reg["rank"], frame["a"].rank())
+    np.testing.assert_array_equal(reg["group"], frame["a"].rank(method="dense"))
+    reg.run(f"SORT ; Lhs = a,c {'; Descending' * (seed % 2)} $")
+    assert list(reg["row"]) == list(frame.sort_values(["a", "c"], ascending=not seed % 2, kind="stable")["row"])
+
+
+@pytest.mark.parametrize("prefix", ["", "a long shared prefix "])
+@pytest.mark.parametrize("repeats", [False, True])
+def test_many_text_ids_sort_as_in_python(tmp_path, prefix, repeats):
+    random = np.random.default_rng(0)
+    pieces = ["a", "b", "\0", "é", "東", "abcdefgh"]
+    ids = list({prefix + "".join(pieces[j] for j in random.integers(0, 6, size)) for size in np.arange(30_000) % 12})
+    ids = [*sorted(ids, key=lambda text: text[::-1]), *([None, *ids[:5000]] if repeats else ids[:1])]
+    pd.DataFrame({"id": ids}).to_parquet(tmp_path / "f.parquet")
+    reg = regdsl.Interpreter(directory=tmp_path)
+    reg.run("IMPORT ; File = f.parquet $ CREATE ; place = Ndx(id,0) $")
+    places = {text: place for place, text in enumerate(sorted(filter(None, set(ids))), 1)}
+    assert list(reg["id"].fillna("")) == [text or "" for text in ids]
+    assert list(reg["place"].fillna(0)) == [places.get(text, 0) for text in ids]

@@ -314,3 +314,17 @@ def test_paths_from_a_machine_that_is_gone(cli, folder):
     assert (folder / "new.csv").read_text() == "a\n1\n"
     assert "already has a new.csv" in cli("job.lim", "--data-dir", "moved").stderr
     assert "--data-dir" in cli("job.lim").stderr
+
+
+@pytest.mark.parametrize("gap", [",", "\t", "   "])
+@pytest.mark.parametrize("late", ["7~NA~.", "7~x~9", "7~8\n9", "7~8~9~10", "7~~9", "~~", "7~1.D1~$9"])
+def test_free_format_reads_a_large_file_as_a_small_one(folder, monkeypatch, gap, late):
+    rows = [f"{i}~{i / 7}~-1e-{i % 9}" for i in range(200)]
+    (folder / "f.dat").write_text("\n".join(["a~c~d", *rows, late, *rows]).replace("~", gap))
+
+    def outcome(piece):
+        monkeypatch.setattr("regdsl.formats.freeformat._PIECE", piece)
+        reg = regdsl.Interpreter(directory=folder)
+        return str(reg.run("READ ; File = f.dat ; Nobs = 350 ; Names = a,c,d $")), reg.data.to_csv()
+
+    assert outcome(500) == outcome(10**6)

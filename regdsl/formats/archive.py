@@ -7,11 +7,12 @@ from pathlib import Path
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow as pa
 
 from regdsl.arrays import Matrix
 from regdsl.columns import Column
 from regdsl.errors import Error
-from regdsl.formats.arrow import read_parquet, write_parquet
+from regdsl.formats.parquet import read_parquet, write_parquet
 from regdsl.memory import require_memory
 from regdsl.writing import replacing
 
@@ -63,8 +64,6 @@ def _contents(path: Path, bundle: zipfile.ZipFile) -> Archive:
         raise Error(f"{path.name} was saved by a later regdsl, in format {index['version']}", "upgrade to load it")
     columns, arrays = {}, {}
     if _DATA in parts:
-        import pyarrow as pa
-
         table = read_parquet(pa.BufferReader(bundle.read(_DATA)))  # reading it whole checks its checksum
         columns = {name: c for name, c in zip(table.headers, table.columns, strict=True) if isinstance(c, Column)}
     for part in parts:

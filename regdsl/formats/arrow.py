@@ -1,62 +1,43 @@
-"""Columns to and from Arrow, and Parquet files. Arrow's own bridges to NumPy would load pandas; buffers do not."""
+"""Columns to and from Arrow. Its own bridges to NumPy would load pandas; buffers do not."""
 
-import collections
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from pathlib import Path
-from typing import IO, TypeVar
+from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from regdsl.arrays import Integers, Vector
+from regdsl.arrays import Integers, Vector, Where
 from regdsl.columns import Column, codes_of
-from regdsl.errors import Error, listed
 from regdsl.formats.cells import LARGEST_WHOLE
-from regdsl.formats.marks import KEEPS_CODE
-from regdsl.formats.table import Cells, Choices, Table
-from regdsl.memory import require_memory
+from regdsl.formats.table import Cells, scattered
 
 _MICROSECONDS = 86_400e6
-
-T = TypeVar("T")
-R = TypeVar("R")
-
-
-def in_order(work: Callable[[T], R], pieces: Iterable[T]) -> Iterator[R]:
-    """A map on threads that holds only a few pieces at once."""
-    workers = min(os.cpu_count() or 1, 8)
-    waiting: collections.deque[Future[R]] = collections.deque()
-    with ThreadPoolExecutor(workers) as pool:
-        for piece in pieces:
-            waiting.append(pool.submit(work, piece))
-            if len(waiting) == 2 * workers:
-                yield waiting.popleft().result()
-        while waiting:
-            yield waiting.popleft().result()
-
-
 _PER_DAY = {"s": 86_400.0, "ms": 86_400e3, "us": _MICROSECONDS, "ns": 86_400e9}
 
 
 def numbers_of(cells: pa.ChunkedArray, values: Vector | None = None) -> Vector:
     """Doubles with NaN for a null, in `values` if it is given."""
+    chunks = list(filter(len, (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).chunks))
+    if values is None and len(chunks) == 1 and not cells.null_count:
+        return _doubles(chunks[0])
     values, at = np.empty(len(cells)) if values is None else values, 0
-    for chunk in filter(len, (cells if cells.type == pa.float64() else cells.cast(pa.float64(), safe=False)).chunks):
+    for chunk in chunks:
         part = values[at : (at := at + len(chunk))]
-        valid, data = chunk.buffers()
-        part[:] = np.frombuffer(data, np.float64, len(chunk), 8 * chunk.offset)
+        part[:] = _doubles(chunk)
         if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), bitorder="little")
+            bits = np.unpackbits(np.frombuffer(chunk.buffers()[0], np.uint8), bitorder="little")
             part[bits[chunk.offset : chunk.offset + len(chunk)] == 0] = np.nan
     return values
 
 
+def _doubles(chunk: pa.Array) -> Vector:
+    return np.frombuffer(chunk.buffers()[1], np.float64, len(chunk), 8 * chunk.offset)
+
+
 def cells_of(texts: pa.ChunkedArray) -> Cells:
     """A null has the code -1."""
-    encoded = _encoded(texts)
-    return Cells(encoded.dictionary.to_pylist(), _integers(encoded.indices), lambda: _text_column(encoded))
+    encoded = texts.combine_chunks().dictionary_encode()
+    return Cells(encoded.dictionary.to_pylist(), _integers(encoded.indices))
 
 
 def column_from(cells: pa.ChunkedArray) -> Column | None:
@@ -80,25 +61,51 @@ def column_from(cells: pa.ChunkedArray) -> Column | None:
         if not (whole and (np.abs(values) >= LARGEST_WHOLE).any()):
             return Column(values)
     try:
-        return _text_column(_encoded(cells))
+        return text_column(cells)
     except pa.ArrowException:
         return None
 
 
-def _encoded(cells: pa.ChunkedArray) -> pa.DictionaryArray:
-    return cells.cast(pa.large_string()).combine_chunks().dictionary_encode()
-
-
-def _text_column(encoded: pa.DictionaryArray) -> Column:
-    """Arrow sorts many ids far faster than Python does, and into the same order."""
-    from pyarrow.compute import sort_indices
-
-    order = sort_indices(encoded.dictionary)
-    levels = encoded.dictionary.take(order).to_pylist()
+def text_column(cells: pa.ChunkedArray) -> Column:
+    """Far quicker than Python for a million ids, and in the same order."""
+    texts = cells.cast(pa.large_string()).combine_chunks()
+    codes: Where = slice(0, len(texts))
+    if texts.null_count or len(taken(texts, rows := scattered(len(texts), 4000)).unique()) < len(rows):
+        encoded = texts.dictionary_encode()
+        texts, codes = encoded.dictionary, _integers(encoded.indices)
+    order, runs = _sorted(texts)
+    levels = taken(texts, order[np.diff(runs, prepend=-1) > 0]).to_pylist()
     empty = levels[:1] == [""]
-    places = np.full(len(levels) + 1, np.nan)
-    places[_integers(order)[empty:]] = np.arange(len(levels) - empty)
-    return Column(places[_integers(encoded.indices)], "text", tuple(levels[empty:]))
+    places = np.full(len(texts) + 1, np.nan)  # a null picks the last
+    places[order] = np.where(runs < empty, np.nan, runs - empty)
+    return Column(places[codes], "text", tuple(levels[empty:]))
+
+
+def _sorted(texts: pa.Array) -> tuple[Integers, Integers]:
+    """The order of the texts, and in that order the rank of each among the distinct ones.
+
+    Numbers sort far faster than texts, so Arrow gets only those whose first eight telling bytes tie.
+    """
+    import pyarrow.compute as pc
+
+    if not len(texts):
+        return np.arange(0), np.arange(0)
+    shared = len(os.path.commonprefix([end.as_buffer().to_pybytes() for end in pc.min_max(texts).values()]))
+    ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    data = np.append(np.frombuffer(texts.buffers()[2], np.uint8, ends[-1]), np.zeros(8, np.uint8))
+    words = np.ndarray(len(data) - 7, ">u8", data, strides=1)[ends[:-1] + shared].astype(np.uint64)
+    beyond = (8 * (8 + shared - np.diff(ends)).clip(0)).astype(np.uint64)  # bits that belong to the next text
+    order = np.argsort(words := words >> beyond << beyond)
+    new = np.append(True, np.diff(words[order]) > 0)
+    if len(tied := np.flatnonzero(~(new & np.append(new[1:], True)))):
+        order[tied] = order[tied][_integers(pc.sort_indices(taken(texts, order[tied])))]
+        ordered = taken(texts, order[tied])
+        new[tied[1:]] = _integers(pc.not_equal(ordered[1:], ordered[:-1]))
+    return order, np.cumsum(new) - 1
+
+
+def taken(array: pa.Array, rows: Integers) -> pa.Array:
+    return array.take(pa.Array.from_buffers(pa.int64(), len(rows), [None, pa.py_buffer(rows.astype(np.int64))]))
 
 
 def _integers(array: pa.Array) -> Integers:
@@ -130,33 +137,3 @@ def _strings(texts: Sequence[str]) -> pa.Array:
 def _array(kind: pa.DataType, values: Vector, known: Vector) -> pa.Array:
     valid = None if known.all() else pa.py_buffer(np.packbits(known, bitorder="little"))
     return pa.Array.from_buffers(kind, len(values), [valid, pa.py_buffer(values)])
-
-
-def read_parquet(source: Path | IO[bytes], choices: Choices | None = None) -> Table:
-    from pyarrow.parquet import ParquetFile
-
-    with ParquetFile(source) as file:
-        names, coded = file.schema_arrow.names, keeps_code(file.schema_arrow)
-        require_memory(file.metadata.num_rows * len(names), "this file", "with OnDisk, IMPORT leaves the data in it")
-        found = []
-        for name in dict.fromkeys(names):  # one at a time, so that the data are never held twice
-            found += [(name, column_from(cells)) for cells in file.read([name]).columns]
-        if any(column is not None and len(column) != file.metadata.num_rows for _, column in found):
-            raise Error("it is damaged: a column has lost some of its rows", "write it again")
-    skipped = [name for name, column in found if column is None]
-    notes = [f"Skipped {listed(skipped)}: only numbers, dates and text are read."] if skipped else []
-    usable = [(name, column) for name, column in found if column is not None]
-    return Table([name for name, _ in usable], [column for _, column in usable], notes, keeps_code=coded)
-
-
-def keeps_code(schema: pa.Schema) -> bool:
-    return KEEPS_CODE.encode() in (schema.metadata or ())
-
-
-def write_parquet(target: Path | IO[bytes], columns: Mapping[str, Column], coded: bool = False) -> None:
-    from pyarrow.parquet import write_table
-
-    said = {KEEPS_CODE: "yes"} if coded else None
-    table = pa.Table.from_arrays([array_of(column) for column in columns.values()], list(columns), metadata=said)
-    repetitive = [name for name, column in columns.items() if 0 < len(column.levels) < len(column) / 4]
-    write_table(table, target, use_dictionary=repetitive)

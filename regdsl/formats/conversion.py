@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from regdsl.arrays import Integers
 from regdsl.columns import MISSING_CODE, Column, Kind, codes_of
 from regdsl.errors import Error, counted, listed, suggest
 from regdsl.formats.cells import (
@@ -22,13 +23,11 @@ from regdsl.formats.cells import (
 )
 from regdsl.formats.marks import has_prefix, restored
 from regdsl.formats.names import name_of, valid_names
-from regdsl.formats.table import Cells, Choices, Table
+from regdsl.formats.table import Cells, Choices, Table, scattered
 
 CODE_HINT = "add ; Missing = -999 or ; Missing = None"
 
 _ABSENT = Reading(math.nan, math.nan)
-_SCATTERED = 200
-_GOLDEN = (math.sqrt(5) - 1) / 2
 _LONG_WHOLE = re.compile(r"[-+]?[0-9]{16,}")
 _READERS: dict[Kind, Callable[[Cell], Reading | None]] = {"number": number_in, "date": date_in}
 
@@ -86,7 +85,6 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
     _check_named(choices.text, list(raw))
     texts = set(filter(choices.with_text(table.texts).is_text, raw))
     untyped = {name: each for name, each in raw.items() if isinstance(each, Cells) and name not in texts}
-    untyped = {name: cells for name, cells in untyped.items() if not _is_plainly_text(cells, choices)}
     if long := [name for name, cells in untyped.items() if _has_long_ids(cells)]:
         notes.append(f"Kept {listed(long)} as text, since numbers would lose the last digits.")
     drafts = {name: d for name, cells in untyped.items() if name not in long and (d := _draft(name, cells, choices))}
@@ -100,35 +98,35 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
             columns[name] = _column(draft, second, table)
             notes += _sign_notes(draft)
         elif isinstance(each, Cells):
-            columns[name] = _restored(each.as_text()) if table.delimiter else each.as_text()
+            columns[name] = each.as_text()
             notes += _why_text(name, each) if name not in texts else []
         else:
             columns[name] = Column.of_text(each.texts()) if name in texts and each.kind != "text" else each
             notes += _sign_notes(parsed[name]) if name in parsed else []
+    if table.delimiter:
+        columns = {name: _restored(column) for name, column in columns.items()}
     return _without_codes(columns, choices, table.keeps_code, notes), notes
 
 
 def decimal_mark(columns: Sequence[Cells], choices: Choices) -> str | None:
     """The mark that these cells settle, if they do."""
-    drafts = [_draft("", cells, choices) for cells in columns if not _is_plainly_text(cells, choices)]
+    drafts = [_draft("", cells, choices) for cells in columns]
     point, comma, _ = _Evidence.of([draft for draft in drafts if draft and draft.kind == "number"])
     return choices.decimal or (None if bool(point) == bool(comma) else "." if point else ",")
 
 
 def passes_for_values(column: Column) -> bool:
     """Whether a column of text, once written out, would be read as numbers or dates."""
-    cells = Cells(column.levels, column.values[~np.isnan(column.values)].astype(np.intp))
-    return len(cells.codes) > 0 and not _is_plainly_text(cells, Choices()) and _draft("", cells, Choices()) is not None
-
-
-def _is_plainly_text(cells: Cells, choices: Choices) -> bool:
-    """Whether most of some scattered rows hold words, which spares reading each of a million ids."""
-    if len(cells.distinct) < 10 * _SCATTERED:
+    codes = column.values[~np.isnan(column.values)].astype(np.intp)
+    if not len(codes) or is_plainly_text(len(codes), Cells(column.levels, codes).at, Choices()):
         return False
-    rows = np.arange(_SCATTERED) * _GOLDEN % 1 * len(cells.codes)  # these fall in step with no pattern in the rows
-    marks, sample = choices.marks, cells.at(rows.astype(np.intp))
-    words = [cell for cell in sample if not (is_missing(cell) or is_value(cell) or text_in(cell).casefold() in marks)]
-    return len(words) > _SCATTERED / 2
+    return _draft("", Cells(column.levels, codes), Choices()) is not None
+
+
+def is_plainly_text(total: int, cells_at: Callable[[Integers], list[Cell]], choices: Choices) -> bool:
+    """Whether most of some scattered rows hold different words, which spares reading each of a million ids."""
+    absent, sample = choices.marks, set(cells_at(scattered(total, 200)))
+    return sum(not (is_missing(cell) or is_value(cell) or str(cell).casefold() in absent) for cell in sample) > 100
 
 
 def _restored(column: Column) -> Column:

@@ -14,6 +14,10 @@ def encoding_of(data: bytes) -> str:
     return name
 
 
+def with_plain_ends(text: str) -> str:
+    return text.replace("\r\r\n", "\n").replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+
+
 def decode(data: bytes, encoding: str | None = None) -> str:
     name = encoding or encoding_of(data)
     try:

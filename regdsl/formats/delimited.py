@@ -14,7 +14,7 @@ from regdsl.errors import Error
 from regdsl.formats import marks
 from regdsl.formats.cells import Cell, is_value
 from regdsl.formats.cuts import check_last_cell
-from regdsl.formats.decoding import decode
+from regdsl.formats.decoding import decode, with_plain_ends
 from regdsl.formats.layout import HEAD, table_of
 from regdsl.formats.table import Cells, Choices, Table
 from regdsl.memory import require_memory
@@ -101,7 +101,7 @@ def read_text(path: Path, choices: Choices) -> Table:
 
 
 def lines_of(text: str) -> list[str]:
-    return io.StringIO(text.replace("\r\r\n", "\n"), newline=None).readlines()
+    return io.StringIO(with_plain_ends(text)).readlines()
 
 
 def _reader(lines: Iterable[str], delimiter: str, strict: bool = False) -> Iterator[list[str]]:

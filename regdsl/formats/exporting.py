@@ -15,6 +15,7 @@ from regdsl.formats.conversion import passes_for_values
 from regdsl.formats.layout import HEAD, may_start_footer
 from regdsl.formats.reading import FORMATS
 from regdsl.formats.writing import Cell, write_workbook
+from regdsl.threads import in_order
 from regdsl.writing import replacing
 
 _WRITTEN = ("csv", "tsv", "xlsx", "parquet", "dta", "sav")
@@ -43,7 +44,7 @@ def write_data(path: Path, columns: Columns, told: str | None) -> list[str]:
         return ["This is an .xlsx workbook, so Excel will query its suffix."] * (path.suffix.lower() == ".xls")
     with replacing(path) as draft:
         if form == "parquet":
-            from regdsl.formats.arrow import write_parquet
+            from regdsl.formats.parquet import write_parquet
 
             write_parquet(draft, columns, coded)
         else:
@@ -89,7 +90,7 @@ def _write_text(path: Path, columns: Columns, delimiter: str, coded: bool) -> li
     import pyarrow as pa
     import pyarrow.csv
 
-    from regdsl.formats.arrow import array_of, in_order
+    from regdsl.formats.arrow import array_of
 
     columns = {name: _inert(column) for name, column in columns.items()}
     alike = _value_like(columns)
@@ -129,7 +130,6 @@ def _may_mislead(name: str, column: Column) -> bool:
 
 
 def _is_whole(column: Column) -> bool:
-    """Such a column is written without exponents, which would spoil long ids."""
-    values = column.values
-    large = column.kind == "number" and 1e9 < max(np.fmax.reduce(values), -np.fmin.reduce(values)) < LARGEST_WHOLE
-    return large and not (np.nan_to_num(values) % 1).any()
+    """Such a column is written sooner, and without exponents, which would spoil long ids."""
+    values = np.nan_to_num(column.values) if not column.complete else column.values
+    return column.kind == "number" and bool((np.rint(values) == values).all() and np.abs(values).max() < LARGEST_WHOLE)

@@ -20,9 +20,9 @@ from regdsl.arrays import Vector
 from regdsl.columns import MISSING_CODE, Column
 from regdsl.formats import arrow, marks
 from regdsl.formats.cells import LARGEST_WHOLE, MISSING_MARKS, is_missing, number_in
-from regdsl.formats.conversion import decimal_mark
+from regdsl.formats.conversion import decimal_mark, is_plainly_text
 from regdsl.formats.cuts import check_last_cell
-from regdsl.formats.decoding import decode
+from regdsl.formats.decoding import decode, with_plain_ends
 from regdsl.formats.delimited import BLANKS, PADDING
 from regdsl.formats.layout import GAPS, filled_rows, footer_notes
 from regdsl.formats.names import valid_names
@@ -30,6 +30,7 @@ from regdsl.formats.preview import IrregularError, Preview
 from regdsl.formats.shapes import shaped_numbers
 from regdsl.formats.table import Cells, Choices, Table
 from regdsl.memory import require_memory
+from regdsl.threads import in_order
 
 _PIECE = 2**21  # bytes for one thread to parse
 _MOST_RETRIES = 3
@@ -48,9 +49,7 @@ def read_large(path: Path, choices: Choices) -> Table | None:
         return _File(path.name, size, lambda: path.open("rb"), choices).table()
     # It may be only the encoding or the line ends that are unusual.
     require_memory(size / 2, "reading this file")
-    text = decode(path.read_bytes(), choices.encoding).replace("\r\r\n", "\n").replace("\r\n", "\n")
-    data = text.replace("\r", "\n").encode()
-    del text
+    data = with_plain_ends(decode(path.read_bytes(), choices.encoding)).encode()
     with contextlib.suppress(IrregularError):
         return _File(path.name, len(data), lambda: io.BytesIO(data), choices._replace(encoding="utf-8")).table()
     return None
@@ -126,7 +125,7 @@ class _File:
         cells = [each for each in columns if isinstance(each, Cells)]
         if ways and not self.mark and decimal_mark(cells, self.choices) == ",":
             raise _UnfitError(*ways)
-        numbers = {j: each.values for j, each in enumerate(columns) if isinstance(each, Column)}
+        numbers = {j: each.values for j, each in enumerate(columns) if j in ways and isinstance(each, Column)}
         ends = {j: (np.fmin.reduce(values), np.fmax.reduce(values)) for j, values in numbers.items()}
         if long := [j for j, (low, high) in ends.items() if max(high, -low) >= LARGEST_WHOLE]:
             raise _UnfitError(*long)
@@ -176,7 +175,7 @@ class _File:
         parsed, numbers = self._parser(ways), {j: np.empty(self.seen.expected_rows) for j in ways}
         texts: dict[int, list[pa.Array]] = {j: [] for j in range(self.seen.width) if j not in ways}
         filled = 0
-        for table in arrow.in_order(parsed, self._pieces()):
+        for table in in_order(parsed, self._pieces()):
             for j, values in numbers.items():
                 if filled + len(table) > len(values):
                     values.resize((filled + len(table)) * 5 // 4, refcheck=False)
@@ -187,7 +186,18 @@ class _File:
             filled += len(table)
         for values in numbers.values():
             values.resize(filled, refcheck=False)
-        return [_column(numbers[j], ways[j]) if j in ways else _cells(texts.pop(j)) for j in range(self.seen.width)]
+        return [
+            _column(numbers[j], ways[j]) if j in ways else self._cells(j, texts.pop(j)) for j in range(self.seen.width)
+        ]
+
+    def _cells(self, j: int, chunks: list[pa.Array]) -> Cells | Column:
+        from pyarrow.compute import utf8_trim
+
+        texts = utf8_trim(pa.chunked_array(chunks, pa.string()), PADDING)
+        told = j < len(self.headers) and self.choices.is_text(self.headers[j])
+        if told or is_plainly_text(len(texts), lambda rows: arrow.taken(texts, rows).to_pylist(), self.choices):
+            return arrow.text_column(texts)
+        return arrow.cells_of(texts)
 
     def _pieces(self) -> Iterator[bytes]:
         """The data in pieces that end with a line, outside any quotes."""
@@ -196,7 +206,7 @@ class _File:
             file.seek(self.seen.start)
             while (left := self.seen.stop - file.tell()) > 0:
                 parts = [file.read(min(length, left))]
-                quotes = parts[0].count(b'"') if b'"' in parts[0] else 0
+                quotes = np.count_nonzero(np.frombuffer(parts[0], np.uint8) == ord('"')) if b'"' in parts[0] else 0
                 while (quotes % 2 or not parts[-1].endswith(b"\n")) and file.tell() < self.seen.stop:
                     parts.append(file.readline())
                     quotes += parts[-1].count(b'"')
@@ -217,14 +227,12 @@ class _File:
         """Look for what the two readers would take differently."""
         headers, valued, spanning = self.headers, self.seen.layout.valued, False
         for j, each in enumerate(columns):
-            if isinstance(each, Cells):
-                text = "\0".join(each.distinct)  # type: ignore[arg-type]
-                repeated = (
-                    j < len(headers) and (j in valued or not valued) and headers[j] and headers[j] in each.distinct
-                )
-                if repeated or (j >= len(headers) and text.strip("\0")) or '\0"' in f"\0{text}" or "\r" in text:
-                    raise IrregularError
-                spanning = spanning or "\n" in text
+            cells = each.distinct if isinstance(each, Cells) else each.levels
+            text = "\0".join(["", *cells])  # type: ignore[list-item]
+            repeated = j < len(headers) and (j in valued or not valued) and headers[j] and headers[j] in cells
+            if repeated or (j >= len(headers) and text.strip("\0")) or ('"' in text and '\0"' in text) or "\r" in text:
+                raise IrregularError
+            spanning = spanning or "\n" in text
         if spanning:
             collections.deque(self._lines(), 0)  # raises at a stray quote
 
@@ -241,9 +249,3 @@ class _File:
 
 def _column(values: Vector, way: _Way) -> Column:
     return Column(values / 86_400, "date") if way == "date" else Column(values)
-
-
-def _cells(chunks: list[pa.Array]) -> Cells:
-    from pyarrow.compute import utf8_trim
-
-    return arrow.cells_of(utf8_trim(pa.chunked_array(chunks, pa.string()), PADDING))

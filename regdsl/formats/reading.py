@@ -87,7 +87,7 @@ def _read_binary(path: Path, choices: Choices) -> Table:
     if choices.format == "xlsx":
         from regdsl.formats.workbooks import read_workbook as read
     elif choices.format == "parquet":
-        from regdsl.formats.arrow import read_parquet as read
+        from regdsl.formats.parquet import read_parquet as read
     else:
         from regdsl.formats.packages import read_package as read
     try:

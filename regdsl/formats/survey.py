@@ -11,10 +11,11 @@ import pyarrow as pa
 from regdsl import progress
 from regdsl.columns import MISSING_CODE, Column
 from regdsl.errors import Error, counted, listed
-from regdsl.formats.arrow import column_from, keeps_code
+from regdsl.formats.arrow import column_from
 from regdsl.formats.cells import LARGEST_WHOLE
 from regdsl.formats.conversion import CODE_HINT, check_code, code_note
 from regdsl.formats.names import valid_names
+from regdsl.formats.parquet import keeps_code
 from regdsl.formats.partitions import DiskColumn, ParquetFile, RowGroup, metadata
 from regdsl.formats.reading import Loaded
 from regdsl.formats.table import Choices

@@ -12,6 +12,8 @@ from regdsl.columns import Column
 from regdsl.formats.cells import Cell, text_in
 from regdsl.formats.names import name_of
 
+_GOLDEN = (5**0.5 - 1) / 2
+
 
 class Choices(NamedTuple):
     """What the user says about a file. Whatever is left out is detected."""
@@ -41,12 +43,16 @@ class Choices(NamedTuple):
         return {text_in(mark).strip().casefold() for mark in self.missing}
 
 
+def scattered(total: int, most: int) -> Integers:
+    """Some rows that fall in step with no pattern in the data."""
+    return np.unique((np.arange(min(most, total)) * _GOLDEN % 1 * total).astype(np.intp))
+
+
 class Cells(NamedTuple):
     """A column that has no type yet. Each distinct cell is looked at only once."""
 
     distinct: Sequence[Cell]
     codes: Integers  # for each row, its place in `distinct`
-    to_text: Callable[[], Column] | None = None  # the reader's own way, which is quicker for very many
 
     @staticmethod
     def of(cells: Iterable[Cell]) -> Cells:
@@ -55,7 +61,7 @@ class Cells(NamedTuple):
         return Cells(list(seen), np.array(codes, dtype=np.intp))
 
     def as_text(self) -> Column:
-        return self.to_text() if self.to_text else Column.of_codes(self.codes, list(map(text_in, self.distinct)))
+        return Column.of_codes(self.codes, list(map(text_in, self.distinct)))
 
     def at(self, rows: Where) -> list[Cell]:
         return [self.distinct[code] for code in self.codes[rows].tolist()]

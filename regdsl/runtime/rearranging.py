@@ -1,6 +1,8 @@
 """What must follow when rows are moved, added or replaced: the last model and the panel both know rows by number."""
 
 import contextlib
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
 
 from regdsl.arrays import Matrix
 from regdsl.columns import Column, Series
@@ -9,13 +11,25 @@ from regdsl.memory import require_memory
 from regdsl.runtime.formulas import Variable
 from regdsl.runtime.panel import Panel
 from regdsl.runtime.workspace import BUILT_IN, Workspace
+from regdsl.threads import in_order
+
+_FEWEST_FOR_THREADS = 200_000
+
+T = TypeVar("T")
 
 
 def stored(series: Series, total: int) -> Column:
     """All the rows of a series, in memory."""
+    if type(source := series.source if isinstance(series, Variable) else series) is Column and len(source) == total:
+        return source
     if series.on_disk:
         require_memory(total, f"a variable of {total:,} rows")
     return Column(series.at(slice(0, total)), series.kind, series.levels)
+
+
+def for_each(work: Callable[[T], Column], items: Iterable[T], total: int) -> Iterator[Column]:
+    """Makes a column of `total` rows from each item, on every core if they are long."""
+    return (in_order if total > _FEWEST_FOR_THREADS else map)(work, items)
 
 
 def model_results(workspace: Workspace) -> dict[str, float | Matrix]:

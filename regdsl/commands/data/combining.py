@@ -14,7 +14,7 @@ from regdsl.memory import require_memory
 from regdsl.report.items import Paragraph
 from regdsl.runtime.formulas import Variable
 from regdsl.runtime.options import FLAG, TERMS, Option
-from regdsl.runtime.rearranging import declare_panel_again, retire_model, stored
+from regdsl.runtime.rearranging import declare_panel_again, for_each, retire_model, stored
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
 
@@ -45,11 +45,12 @@ def append(session: Session, given: Statement) -> None:
     new = {name.casefold(): column for name, column in loaded.columns.items()}
     names = {name.casefold(): name for name in [*loaded.columns, *(variable.name for variable in old.values())]}
     require_memory(len(names) * (above + below), "the data with these rows")
-    stacked = {}
-    for key, name in names.items():
-        top = old.get(key) or Column(np.full(above, np.nan))
-        bottom = new.get(key) or Column(np.full(below, np.nan))
-        stacked[name] = _joined(name, stored(top, above), bottom, loaded.source)
+    blanks = Column(np.full(above, np.nan)), Column(np.full(below, np.nan))
+
+    def stack(key: str) -> Column:
+        return _joined(names[key], stored(old.get(key, blanks[0]), above), new.get(key, blanks[1]), loaded.source)
+
+    stacked = dict(zip(names.values(), for_each(stack, names, above + below), strict=True))
     notes = [*loaded.notes, *retire_model(workspace)]
     for name, column in stacked.items():
         if name.casefold() in old:

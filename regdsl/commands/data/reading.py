@@ -1,14 +1,13 @@
 """READ: LIMDEP's own command for data, from a file or from the lines that follow it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from regdsl.commands.data import importing
 from regdsl.commands.data.importing import GROUP, READING_OPTIONS, REPLACE, adopt, choices_of, file_of
 from regdsl.errors import Error, counted, listed
 from regdsl.formats.conversion import converted
-from regdsl.formats.decoding import decode
-from regdsl.formats.delimited import lines_of
-from regdsl.formats.freeformat import fields_of, free_table
+from regdsl.formats.decoding import decode, with_plain_ends
+from regdsl.formats.freeformat import fields_of, free_table, pieces_of
 from regdsl.formats.marks import has_real_code
 from regdsl.formats.names import valid_names
 from regdsl.formats.reading import Loaded, format_of, read_data, reading
@@ -67,7 +66,7 @@ def read(session: Session, given: Statement) -> None:
     elif format_of(path := file_of(session, given), choices := choices_of(session, given)) == "csv" and names:
         _refuse(given, _NEED_A_HEADER)
         with reading(path.name):
-            lines = list(enumerate(lines_of(decode(data := path.read_bytes(), choices.encoding)), 1))
+            lines = pieces_of(with_plain_ends(decode(data := path.read_bytes(), choices.encoding)))
             loaded = _free(session, given, lines, names, count, most, has_real_code(data))._replace(source=path.name)
     else:
         loaded = _cut(given, read_data(path, choices), names, count, most)
@@ -91,7 +90,7 @@ def _inline(session: Session, given: Statement, names: list[str], count: int | N
     line = at = 0
     for row in given.rows:  # each Span would count its line from the top of the script
         line, at = line + row.source.count("\n", at, row.start) if lines else row.line, row.start
-        lines.append((line, row.text))
+        lines.append((line, row.text.rstrip("\r\n")))
     if given.get("Names") is True and lines:
         names = valid_names(fields_of(lines.pop(0)[1], count or 1))
     if not lines:
@@ -105,7 +104,7 @@ def _inline(session: Session, given: Statement, names: list[str], count: int | N
 def _free(
     session: Session,
     given: Statement,
-    lines: Sequence[tuple[int, str]],
+    lines: Iterable[tuple[int, str]],
     names: Sequence[str],
     count: int | None,
     most: int | None,

@@ -16,7 +16,7 @@ from regdsl.runtime.expressions import Scope, is_missing_code
 from regdsl.runtime.formulas import Variable
 from regdsl.runtime.functions import FUNCTIONS
 from regdsl.runtime.options import FLAG, TERMS, Body, Kind, Option, many
-from regdsl.runtime.rearranging import retire_model, stored
+from regdsl.runtime.rearranging import for_each, retire_model, stored
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
 from regdsl.runtime.workspace import Entry, Namelist, Workspace
@@ -151,17 +151,21 @@ def sort(session: Session, given: Statement) -> None:
     if (order[rows] == rows).all():
         return
     session.notes(retire_model(workspace))
-    for variable in moving:
-        column = stored(variable, workspace.total)
-        workspace.assign(variable.name, column.like(column.values[order]))
-    whole_rows, moved = len(moving) == len(everything), {variable.key for variable in moving}
+
+    def moved(column: Column) -> Column:
+        return column.like(column.values.take(order))
+
+    columns = for_each(moved, (stored(variable, workspace.total) for variable in moving), workspace.total)
+    for variable, column in zip(moving, columns, strict=True):
+        workspace.assign(variable.name, column)
+    whole_rows, names = len(moving) == len(everything), {variable.key for variable in moving}
     if whole_rows and workspace.labels is not None:
         workspace.labels = workspace.labels[order]
     if (panel := workspace.panel) is not None:
-        if whole_rows or panel.group_name.casefold() in moved:
-            panel = panel._replace(group=panel.group.like(panel.group.values[order]))
-        if panel.time is not None and (whole_rows or str(panel.time_name).casefold() in moved):
-            panel = panel._replace(time=panel.time.like(panel.time.values[order]))
+        if whole_rows or panel.group_name.casefold() in names:
+            panel = panel._replace(group=moved(panel.group))
+        if panel.time is not None and (whole_rows or str(panel.time_name).casefold() in names):
+            panel = panel._replace(time=moved(panel.time))
         panel.check()
         workspace.panel = panel
 

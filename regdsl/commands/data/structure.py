@@ -86,8 +86,10 @@ def draw(session: Session, given: Statement) -> None:
     workspace.select(whole)
     if size:
         require_memory(2 * size, f"a draw of {size:,} rows")
-        drawn = np.sort(workspace.random.choice(whole.size, size, replace="Replacement" in given))
-        workspace.sample, workspace.undrawn = Sample(row_numbers(whole.where)[drawn]), whole
+        counts = np.bincount(
+            workspace.random.choice(whole.size, size, replace="Replacement" in given), None, whole.size
+        )
+        workspace.sample, workspace.undrawn = Sample(row_numbers(whole.where).repeat(counts)), whole
 
 
 @command(

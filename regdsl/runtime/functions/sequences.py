@@ -100,20 +100,22 @@ def _group_ids(scope: Scope, call: Call) -> Series:
     raise Error(f"{name} needs to know the groups", f"write {name}(x, Str=id) or {name}(x, Pds=size)", call.span)
 
 
-def _declare_by_group(word: str, help: str, finish: Callable[[Vector, Vector, Vector], Vector]) -> None:
+def _declare_by_group(word: str, help: str, finish: Callable[[Vector, Vector], Vector]) -> None:
     @function(f"Group {word}(x, Str=id)", "By group", help=f"{help} Pds=size may stand for Str=id.")
     def by_group(scope: Scope, call: Call) -> Series:
         ids = _group_ids(scope, call)
         sample = scope.workspace.sample.complete([ids])
         x = sample.values(scope.series(call.arguments[0]) if word == "Size" else numbers(scope, call.arguments[0]))
-        codes = dense_ranks(sample.values(ids))
-        known = np.isfinite(x)
-        counts = np.bincount(codes, known)
-        sums = np.where(counts > 0, np.bincount(codes, np.where(known, x, 0.0)), np.nan)
-        return computed(scope, call, sample, finish(x, sums[codes], counts[codes]))
+        codes, known = dense_ranks(sample.values(ids)), np.isfinite(x)
+        counts = np.bincount(codes)
+        if not known.all():
+            counts -= np.bincount(codes[~known], minlength=len(counts))
+        sums = np.bincount(codes, x if known.all() else np.where(known, x, 0.0))
+        own = finish(np.where(counts > 0, sums, np.nan), counts.astype(float)).take(codes)
+        return computed(scope, call, sample, x - own if word == "Devs" else own)
 
 
-_declare_by_group("Mean", "The mean of x in the row's group.", lambda x, sums, counts: sums / counts)
-_declare_by_group("Sums", "The sum of x in the row's group.", lambda x, sums, counts: sums)
-_declare_by_group("Devs", "x less the mean of its group.", lambda x, sums, counts: x - sums / counts)
-_declare_by_group("Size", "The rows of the group that have a value of x.", lambda x, sums, counts: counts)
+_declare_by_group("Mean", "The mean of x in the row's group.", np.divide)
+_declare_by_group("Sums", "The sum of x in the row's group.", lambda sums, counts: sums)
+_declare_by_group("Devs", "x less the mean of its group.", np.divide)
+_declare_by_group("Size", "The rows of the group that have a value of x.", lambda sums, counts: counts)
