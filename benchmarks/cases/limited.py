@@ -100,6 +100,54 @@ def _median_time(data: Data) -> Timing:
     return Timing(seconds, [float(text.split()[-1])])
 
 
+def _with_category(rows: int) -> pd.DataFrame:
+    return outcomes(rows, 5).assign(g=np.random.default_rng(1).integers(1000, size=rows) * 1.0)
+
+
+def _glum_category(frame: pd.DataFrame) -> Job:
+    from glum import GeneralizedLinearRegressor
+
+    x = frame.filter(regex="^x").assign(g=frame.g.astype("category"))
+
+    def fit() -> Sequence[float]:
+        model = GeneralizedLinearRegressor(family="binomial", alpha=0, drop_first=True).fit(x, frame.d)
+        assert np.isfinite(model.std_errors(x, frame.d, dispersion=1, robust=False, expected_information=True)).all()
+        return [model.intercept_, *model.coef_[:5]]
+
+    return fit
+
+
+_GRETL_BOOTSTRAP = """
+    matrix draws = zeros(500, 1)
+    loop i = 1..500
+        matrix drawn = resample(whole)
+        series y = drawn[,1]
+        series a1 = drawn[,2]
+        series a2 = drawn[,3]
+        series a3 = drawn[,4]
+        series a4 = drawn[,5]
+        probit y const a1 a2 a3 a4 --quiet
+        draws[i] = $coeff[2]
+    endloop
+"""
+
+
+def _bootstrap(rows: int) -> Case:
+    return Case(
+        f"A bootstrap of 500 probits, {rows:,} rows by 4",
+        1,
+        lambda: outcomes(rows, 4)[["d", "x1", "x2", "x3", "x4"]],
+        ours(
+            "EXECUTE ; Proc = fit ; n = 500 ; Bootstrap = B $",
+            "PROC = fit $ PROBIT ; Lhs = d ; Rhs = One,x1,x2,x3,x4 ; Quietly $ ENDPROC $",
+            lambda reg: [reg["bootstrp"][:, 1].mean()],
+            repeats=3,
+        ),
+        {"gretl": gretl(_GRETL_BOOTSTRAP, "matrix whole = {d, x1, x2, x3, x4}", "{mean(draws)}", repeats=3)},
+        0.03,  # each program has its own random numbers
+    )
+
+
 _LARGE, _MEDIUM = partial(outcomes, 1_000_000, 20), partial(outcomes, 200_000, 10)
 _EDGES = "series low = replace(band, {0,1,2,3,4}, {NA,-1,0,.7,1.5})\n"
 _EDGES += "series high = replace(band, {0,1,2,3,4}, {-1,0,.7,1.5,NA})"
@@ -116,6 +164,24 @@ CASES = [
         },
         1e-3,
     ),
+    Case(
+        "LOGIT, 200,000 rows by 5 and a category of 1,000 levels",
+        1,
+        partial(_with_category, 200_000),
+        ours("LOGIT ; Lhs = d ; Rhs = One,x*,#g $", repeats=2),
+        {"glum": python(_glum_category, 1)},
+        1e-2,
+    ),
+    Case(
+        "LOGIT, 100,000 rows by 200",
+        1,
+        partial(outcomes, 100_000, 200),
+        ours("LOGIT ; Lhs = d ; Rhs = One,x* $", repeats=2),
+        {"glum": python(partial(_glum, "binomial", "d"), 1)},
+        0.05,  # glum stops early, and some of the coefficients are nearly 0
+    ),
+    _bootstrap(1000),
+    _bootstrap(200),
     Case(
         "PROBIT, 1,000,000 rows by 20",
         3,

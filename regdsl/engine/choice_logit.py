@@ -9,7 +9,7 @@ import numpy as np
 from regdsl.arrays import Integers, Mask, Matrix, Vector
 from regdsl.engine.blocks import Rows
 from regdsl.engine.choice_sets import Prediction, Sets, Terms
-from regdsl.engine.mixing import Classes, Conditional, Mixture, Points, mixed_terms, pairs, posterior, triangle_rows
+from regdsl.engine.mixing import Classes, Conditional, Mixture, Points, mixed_terms, posterior
 
 _SAFE_EXPONENT = 300.0
 
@@ -60,8 +60,8 @@ class MixedLogit(NamedTuple):
     @property
     def width(self) -> int:
         k, places = self.sets.coefficients, self.sets.longest
-        for_each_point = self.most_sets * (places + k) + k * (k + 5) // 2 + self.mixture.width
-        return (for_each_point * self.mixture.size + self.most_sets * places * k * (k + 5) // 2) // 2
+        for_each_point = self.most_sets * (places + 2 * k) + self.mixture.width
+        return (for_each_point * self.mixture.size + 4 * self.most_sets * places * k) // 4
 
     def covered(self, start: int, stop: int) -> tuple[int, int]:
         return int(self.people[start]), int(self.people[stop])
@@ -69,15 +69,25 @@ class MixedLogit(NamedTuple):
     def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
         at = self.mixture.points(theta, start, stop)
         differences, shares, loglik = self._at(at, start, stop)
-        people, _, _, k = differences.shape
-        flat, (rows, columns, _) = differences.reshape(people, -1, k), pairs(k)
-        flat_shares, curvature = shares.reshape(people, -1, self.mixture.size), None
-        if exact:
-            means = differences.mT @ shares
-            curvature = (flat[:, :, rows] * -flat[:, :, columns]).mT @ flat_shares
-            for j, row in enumerate(triangle_rows(k)):
-                curvature[:, row] += np.einsum("ntr,ntkr->nkr", means[:, :, j], means[:, :, : j + 1])
-        return Terms(*mixed_terms(self.mixture, at, Conditional(loglik, -flat.mT @ flat_shares, curvature), weights))
+        flat = differences.reshape(len(shares), -1, differences.shape[3])
+        flat_shares = shares.reshape(len(shares), -1, self.mixture.size)
+
+        def curvature(targets: Integers, rates: Matrix, places: Integers) -> Matrix:
+            means, x = differences.mT @ shares, flat[:, :, targets].reshape(-1, len(targets))
+            lines = np.empty((len(targets), *means[:, :, 0].shape))
+            for line, target, place in zip(lines, targets, places, strict=True):
+                np.multiply(means[:, :, target], rates[:, None, place], out=line)
+            lines = lines.reshape(len(targets), -1)
+            total = lines.dot(lines.T)
+            for kind in range(rates.shape[1]):  # with each kind up to itself
+                these, those = np.flatnonzero(places == kind), np.flatnonzero(places <= kind)
+                weights = (flat_shares @ (rates[:, : kind + 1] * rates[:, kind, None]).mT).reshape(len(x), -1)
+                total[these[:, None], those] -= x[:, these].T @ (x[:, those] * weights[:, places[those]])
+                total[those[:, None], these] = total[these[:, None], those].T
+            return total
+
+        given = Conditional(loglik, -flat.mT @ flat_shares, curvature if exact else None)
+        return Terms(*mixed_terms(self.mixture, at, given, weights))
 
     def posterior(self, theta: Vector, start: int, stop: int) -> tuple[Points, Matrix]:
         """Each person's points, and the probability of each given the person's choices."""

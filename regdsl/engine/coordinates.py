@@ -12,18 +12,16 @@ from functools import partial
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
-import scipy
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.compression import Compressed, orthonormalise
+from regdsl.engine.covariance import transformed
 from regdsl.engine.groups import Grouping
 from regdsl.engine.optimiser import Objective, Point
 from regdsl.engine.restrictions import reduction
 from regdsl.errors import Error
 
 Bound: TypeAlias = Literal["positive", "correlation"]
-
-_LARGE = 500**2  # entries of a matrix, from which a sparse product repays loading scipy.sparse
 
 
 class Working(NamedTuple):
@@ -51,7 +49,7 @@ class Affine(NamedTuple):
     matrix: Matrix
 
     def at(self, values: Vector) -> Vector:
-        return self.offset + self.matrix @ values
+        return self.offset + self.matrix.dot(values)
 
 
 class Coordinates(NamedTuple):
@@ -110,7 +108,7 @@ class Coordinates(NamedTuple):
         _, slopes, curves = self.bent(free)
         if self.working is not None:
             matrix = self.working.matrix
-            gradient, hessian = gradient @ matrix, None if hessian is None else transformed(hessian, matrix.T)
+            gradient, hessian = gradient @ matrix, None if hessian is None else transformed(matrix.T, hessian)
         if hessian is not None:
             hessian = hessian * slopes * slopes[:, None] + np.diag(curves * gradient)
         return Point(loglik, gradient * slopes, hessian)
@@ -121,15 +119,7 @@ class Coordinates(NamedTuple):
 
     def _meat(self, meat: Callable[[Vector, Grouping | None], Matrix], free: Vector, groups: Grouping | None) -> Matrix:
         jacobian = (np.eye(len(free)) if self.working is None else self.working.matrix) * self.bent(free)[1]
-        return transformed(meat(self.to_working(free), groups), jacobian.T)
-
-
-def transformed(symmetric: Matrix, change: Matrix) -> Matrix:
-    """change @ symmetric @ change.T. With a large category, `change` is large and nearly all zeros."""
-    if change.size > _LARGE and np.count_nonzero(change) < change.size / 50:
-        change = scipy.sparse.csr_array(change)
-    product = change @ (change @ symmetric).T
-    return (product + product.T) / 2
+        return transformed(jacobian.T, meat(self.to_working(free), groups))
 
 
 def block_diagonal(*parts: Matrix) -> Matrix:
@@ -145,8 +135,7 @@ def coordinates(working: Working, bounds: Mapping[int, Bound], restrictions: Mat
     """Each row of `restrictions` is r and then q, for r'b = q. A bound lapses where its parameter is restricted."""
     count = len(working.to_natural)
     if restrictions is None:
-        estimated = working.to_natural.any(axis=1)
-        leaders, omitted = np.flatnonzero(estimated).tolist(), np.flatnonzero(~estimated).tolist()
+        leaders, candidates = np.flatnonzero(working.to_natural.any(axis=1)).tolist(), list(range(count))
         natural, inner = Affine(np.zeros(count), working.to_natural), None
     else:
         offset, matrix, candidates, _, impossible = reduction(restrictions[:, :-1], restrictions[:, -1])
@@ -154,12 +143,23 @@ def coordinates(working: Working, bounds: Mapping[int, Bound], restrictions: Mat
             raise Error("the restrictions contradict one another", "no parameters can meet them all")
         moves = working.from_natural @ matrix
         # Restrictions may make up for terms that are dependent, so what to omit is decided afresh.
-        scaled = np.vstack([np.zeros(len(candidates)), moves * working.units[:, None]])
-        basis = orthonormalise(Compressed(scaled, 1.0, None, math.inf))
-        whiten = basis.whiten * np.sign(basis.whiten.diagonal())
-        leaders = [candidates[j] for j in basis.kept]
-        natural = Affine(offset, matrix[:, basis.kept] @ whiten)
-        inner = Affine(working.from_natural @ offset, moves[:, basis.kept] @ whiten)
-        omitted = sorted(set(candidates) - set(leaders))
+        kept, whiten = _orthonormal(moves * working.units[:, None])
+        leaders = [candidates[j] for j in kept]
+        natural = Affine(offset, matrix[:, kept] @ whiten)
+        inner = Affine(working.from_natural @ offset, moves[:, kept] @ whiten)
         bounds = {j: bound for j, bound in bounds.items() if not restrictions[:, j].any()}
+    omitted = sorted(set(candidates) - set(leaders))
     return Coordinates(natural, inner, working.units, {leaders.index(j): bounds[j] for j in bounds}, leaders, omitted)
+
+
+def _orthonormal(columns: Matrix) -> tuple[list[int], Matrix]:
+    """The independent columns, and the triangle that makes them orthonormal."""
+    used = columns != 0
+    # One that shares its only row with no other, as those of a large category do, need only be scaled.
+    alone = (used.sum(axis=0) == 1) & used[used.sum(axis=1) == 1].any(axis=0)
+    rest, whiten = np.flatnonzero(~alone), np.diag(1 / np.where(alone, np.abs(columns.sum(axis=0)), np.inf))
+    root = np.vstack([np.zeros(len(rest)), columns[used[:, rest].any(axis=1)][:, rest]])
+    basis = orthonormalise(Compressed(root, 1.0, None, math.inf))
+    whiten[np.ix_(rest[basis.kept], rest[basis.kept])] = basis.whiten * np.sign(basis.whiten.diagonal())
+    kept = np.flatnonzero(whiten.diagonal())
+    return kept.tolist(), whiten[np.ix_(kept, kept)]

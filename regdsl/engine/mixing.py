@@ -6,7 +6,6 @@ Arrays run over people first and over points, which are the draws or the classes
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -20,6 +19,10 @@ from regdsl.memory import require_memory
 _POOL = 2**22  # the most draws that are held; people beyond those that they serve use them again
 _SKIPPED = 100  # the first points of a Halton sequence move together
 _MOST_UNSCRAMBLED = 7  # and so do all of them in the higher dimensions
+
+# The total Hessian in some parameters, of which p moves coefficient targets[p] at the rate rates[:, places[p]].
+# The rates are people by kinds by points, and hold the root of each point's weight.
+Curvature = Callable[[Integers, Matrix, Integers], Matrix]
 
 
 class Conditional(NamedTuple):
@@ -69,7 +72,7 @@ def posterior(at: Points, loglik: Matrix) -> tuple[Vector, Matrix]:
 def mixed_terms(
     mixture: Mixture, at: Points, given: Conditional, weights: Vector | None
 ) -> tuple[float, Matrix, Matrix | None]:
-    """The log likelihood, the scores with a column for each person, and the Hessian. It may write into `given`."""
+    """The log likelihood, the scores with a column for each person, and the Hessian."""
     loglik, shares = posterior(at, given.loglik)
     weights = np.ones(len(loglik)) if weights is None else weights
     scores = mixture.scores(at, given.slope, shares)
@@ -79,20 +82,6 @@ def mixed_terms(
             mixture.second_moments(at, given.slope, given.curvature, shares * weights[:, None]) - weighted @ scores
         )
     return float(loglik @ weights), weighted, hessian
-
-
-@functools.cache
-def pairs(count: int) -> tuple[Integers, Integers, Integers]:
-    """The rows and columns of a lower triangle, and a square table of where each entry stands in that list."""
-    rows, columns = np.tril_indices(count)
-    places = np.empty((count, count), dtype=np.intp)
-    places[rows, columns] = places[columns, rows] = np.arange(len(rows))
-    return rows, columns, places
-
-
-def triangle_rows(count: int) -> list[slice]:
-    """Where each row of a lower triangle stands among the pairs."""
-    return [slice(k * (k + 1) // 2, (k + 1) * (k + 2) // 2) for k in range(count)]
 
 
 class RandomCoefficients(NamedTuple):
@@ -111,7 +100,7 @@ class RandomCoefficients(NamedTuple):
 
     @property
     def width(self) -> int:
-        return (self.draws.shape[1] + len(self.traits) + 3) ** 2 // 2
+        return 3 * (1 + len(self.traits) + self.draws.shape[1]) + 2 * len(self.targets)
 
     def with_traits(self, traits: Sequence[Readable]) -> RandomCoefficients:
         return self._replace(traits=traits)
@@ -134,28 +123,23 @@ class RandomCoefficients(NamedTuple):
         return Points(coefficients, np.full((1, 1), -np.log(self.size)), sources)
 
     def scores(self, at: Points, slope: Matrix, posterior: Matrix) -> Matrix:
-        return ((self._chained(at, slope) * posterior[:, None]) @ at.sources.mT)[:, self.targets, self.sources]
+        weighted = slope * posterior[:, None]
+        weighted[:, self.exponentiated] *= at.coefficients[:, self.exponentiated]
+        return (weighted @ at.sources.mT)[:, self.targets, self.sources]
 
-    def second_moments(self, at: Points, slope: Matrix, curvature: Matrix, shares: Matrix) -> Matrix:
-        """`curvature` is people by pairs by points: each lower triangle, in the order of `pairs`. It is overwritten."""
-        slope, places, count = self._chained(at, slope), pairs(self.coefficients)[2], at.sources.shape[1]
-        for k in np.flatnonzero(self.exponentiated).tolist():
-            value = at.coefficients[:, k]
-            curvature[:, places[k]] *= value[:, None]
-            curvature[:, places[k, k]] = curvature[:, places[k, k]] * value + slope[:, k]
-        for k, row in enumerate(triangle_rows(self.coefficients)):
-            curvature[:, row] += slope[:, : k + 1] * slope[:, k, None]
-        shared, products = at.sources * shares[:, None], np.empty((len(shares), count * (count + 1) // 2, self.size))
-        for s, row in enumerate(triangle_rows(count)):
-            np.multiply(shared[:, : s + 1], at.sources[:, s, None], out=products[:, row])
-        totals = (curvature @ products.mT).sum(axis=0)
-        return totals[places[self.targets][:, self.targets], pairs(count)[2][self.sources][:, self.sources]]
-
-    def _chained(self, at: Points, slope: Matrix) -> Matrix:
-        """The slopes in the sums, from those in the coefficients."""
-        return (
-            slope * np.where(self.exponentiated[:, None], at.coefficients, 1.0) if self.exponentiated.any() else slope
-        )
+    def second_moments(self, at: Points, slope: Matrix, curvature: Curvature, shares: Matrix) -> Matrix:
+        kinds = self.sources + at.sources.shape[1] * (1 + self.targets) * self.exponentiated[self.targets]
+        _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
+        rates, bent = at.sources[:, self.sources[firsts]], self.exponentiated[self.targets[firsts]]
+        rates *= np.sqrt(shares)[:, None]
+        rates[:, bent] *= at.coefficients[:, self.targets[firsts][bent]]
+        lines = slope[:, self.targets] * rates[:, places]
+        total = curvature(self.targets, rates, places) + (lines @ lines.mT).sum(axis=0)
+        for k in np.flatnonzero(self.exponentiated).tolist():  # the curvature of exp itself
+            own = np.flatnonzero(self.targets == k)
+            pull = lines[:, own] * np.sqrt(shares)[:, None]
+            total[np.ix_(own, own)] += (pull @ at.sources[:, self.sources[own]].mT).sum(axis=0)
+        return total
 
 
 class Classes(NamedTuple):

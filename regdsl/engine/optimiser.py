@@ -116,17 +116,16 @@ class _Climb:
         self, objective: Objective, start: Vector, point: Point, settings: Settings, advance: progress.Advance
     ):
         self.objective, self.settings, self.advance = objective, settings, advance
-        self.start, self.params, self.point = start, start, point
+        self.start, self.first = start, abs(point.loglik)
         self.trace: list[Iteration] = []
-        if not _usable(self.point):
-            raise NoMaximumError("start", self.params, np.zeros(len(start)))
-        self.first = abs(self.point.loglik)
+        if not _usable(point):
+            raise NoMaximumError("start", start, np.zeros(len(start)))
+        self.move(start, point)
 
-    @property
-    def negligible(self) -> float:
-        """A gain that does not matter. A function of one's own may be on any scale."""
-        size = abs(self.point.loglik)
-        return max(1e-10 * min(1.0, max(self.first, size)), 1e-12 * size)
+    def move(self, params: Vector, point: Point) -> None:
+        self.params, self.point, size = params, point, abs(point.loglik)
+        # A gain that does not matter. A function of one's own may be on any scale.
+        self.negligible = max(1e-10 * min(1.0, max(self.first, size)), 1e-12 * size)
 
     def cheaply(self, algorithm: str, inverse: Matrix | None) -> None:
         while len(self.trace) < min(self.settings.most, 200 + 2 * len(self.params)):
@@ -151,9 +150,8 @@ class _Climb:
         while True:
             loglik, gradient, hessian = self.point
             assert hessian is not None
-            if not _usable(self.point):
+            if (root := _inverse_root(-hessian)) is None and not _usable(self.point):
                 raise NoMaximumError("stuck", self.params, self.params - self.start)
-            root = _inverse_root(-hessian)
             step = _made_definite(-hessian, self.point) @ gradient if root is None else root.dot(gradient).dot(root)
             decrement = float(step.dot(gradient))
             self.trace.append(Iteration("Newton", loglik, decrement))
@@ -180,15 +178,15 @@ class _Climb:
         if not (asked or decrement <= 1e3 * self.negligible):
             return False
         # A Hessian that changes in any direction changes its determinant, which is the product of its pivots.
-        change = 2 * float(np.abs(np.log(root.diagonal() / earlier.diagonal())).sum())
+        changes = 2 * np.abs(np.log(root.diagonal() / earlier.diagonal()))
         # The last step is taken unseen, so it must be too short to alter the Hessian.
-        unseen = change**2 * decrement <= 1e-11 * previous and gradient is None
-        return change < _SETTLED and (asked or unseen or idle > 1)
+        unseen = changes.max(initial=0) ** 2 * decrement <= 1e-12 * previous and gradient is None
+        return changes.sum() < _SETTLED and (asked or unseen or idle > 1)
 
     def _search(self, step: Vector, exact: bool) -> bool:
         """Move along a direction of ascent, if any length of it gains."""
         self.advance(1)
-        loglik, slope, length = self.point.loglik, float(step @ self.point.gradient), 1.0
+        loglik, slope, length = self.point.loglik, float(step.dot(self.point.gradient)), 1.0
         slack = max(_ROUNDING * abs(loglik), self.negligible if slope <= self.negligible else 0.0)
         for _ in range(80):
             trial = self.objective.evaluate(self.params + length * step, exact and length == 1)
@@ -203,13 +201,14 @@ class _Climb:
         else:
             return False
         # Far from the maximum, where the slope has hardly eased, longer steps save many iterations.
-        while 1 <= length < 1e15 and slope > 1e10 * self.negligible and step @ trial.gradient > slope / 3 / length**2:
+        far = slope > 1e10 * self.negligible
+        while far and 1 <= length < 1e15 and step.dot(trial.gradient) > slope / 3 / length**2:
             further = self.objective.evaluate(self.params + 2 * length * step, False)
             if not (_usable(further) and further.loglik > trial.loglik + 1e8 * self.negligible):
                 break
             trial, length = further, 2 * length
-        self.params = self.params + length * step
-        self.point = self.objective.evaluate(self.params, True) if exact and trial.hessian is None else trial
+        params = self.params + length * step
+        self.move(params, self.objective.evaluate(params, True) if exact and trial.hessian is None else trial)
         return True
 
     def _leave_saddle(self, hessian: Matrix) -> bool:
@@ -218,7 +217,7 @@ class _Climb:
             for length in (sign * 10.0**-power for power in range(8) for sign in (1, -1)):
                 params = self.params + length * vectors[:, 0] / units
                 if self._gain(params) > self.negligible:
-                    self.params, self.point = params, self.objective.evaluate(params, True)
+                    self.move(params, self.objective.evaluate(params, True))
                     return True
         return False
 
@@ -242,7 +241,8 @@ class _Climb:
 
 
 def _usable(point: Point) -> bool:
-    return math.isfinite(point.loglik + point.gradient.sum() + (0.0 if point.hessian is None else point.hessian.sum()))
+    loglik, gradient, hessian = point
+    return math.isfinite(loglik + sum(gradient.tolist()) + (0.0 if hessian is None else hessian.sum()))
 
 
 def _inverse_root(information: Matrix) -> Matrix | None:
@@ -251,8 +251,8 @@ def _inverse_root(information: Matrix) -> Matrix | None:
         upper = triangle_inverse(np.linalg.cholesky(information).T)
     except np.linalg.LinAlgError:
         return None
-    inflation = np.vecdot(upper, upper).dot(information.diagonal())
-    return upper.T if inflation * _SINGULAR < 1 and upper.max(initial=0) < 1e145 else None
+    inflation = np.vecdot(upper, upper).dot(information.diagonal() + 1e-277)  # a smaller entry is losing its digits
+    return upper.T if inflation * _SINGULAR < 1 else None
 
 
 def _spectrum(information: Matrix, point: Point) -> tuple[Vector, Vector, Matrix]:

@@ -6,11 +6,15 @@ from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
+import scipy
 
 from regdsl.arrays import Integers, Matrix, Vector
 from regdsl.engine.blocks import Readable, gather
 from regdsl.engine.groups import Grouping
 from regdsl.engine.jets import Numbers
+
+_MANY_LINES = 24  # from which one sparse product beats a count for each
+_DEEP = 10_000  # cells of a block, below which the calls cost more than the arithmetic
 
 
 class Coded(NamedTuple):
@@ -127,9 +131,14 @@ def products(left: Block, right: Block, factor: Vector) -> Matrix:
         return summed(pairs, factor).reshape(left.size + 1, -1)[:-1, :-1]
     if isinstance(left, Coded):
         return products(right, left, factor).T
+    if isinstance(right, Coded) and len(left) >= _MANY_LINES:
+        members = scipy.sparse.csc_array(
+            (factor, right.codes, np.arange(len(factor) + 1)), (right.size + 1, len(factor))
+        )
+        return (members @ left.T)[:-1].T
     if isinstance(right, Coded):
         return np.array([summed(right, line * factor) for line in left]).reshape(len(left), right.size)
-    if left is right and factor.max() <= 0:  # a symmetric product is half the work
+    if left is right and left.size > _DEEP and factor.max() <= 0:  # a symmetric product is half the work
         half = left * np.sqrt(-factor)
         return -half.dot(half.T)
     return (left * factor).dot(right.T)

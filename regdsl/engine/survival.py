@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from functools import partial
 from typing import NamedTuple
@@ -11,7 +12,7 @@ import numpy as np
 from regdsl.arrays import Integers, Matrix, Vector
 from regdsl.engine.blocks import Rows
 from regdsl.engine.optimiser import Objective, Point
-from regdsl.engine.regressors import Regressors, dense_lines, index_of, products, scaled, summed
+from regdsl.engine.regressors import Block, Regressors, Stacked, dense_lines, index_of, products, scaled, summed
 from regdsl.memory import require_memory
 
 _RUN = np.triu(np.ones((16, 16)))
@@ -99,7 +100,7 @@ class Cox:
         risk = np.exp(index) * found.weights
         totals = np.cumsum(risk).take(found.ends)
         loglik = index @ found.events - found.deaths @ np.log(totals)
-        return _Risks(risk, totals, self._since(np.add, found.deaths / totals), float(loglik))
+        return _Risks(risk, totals, self._since(found.deaths / totals), float(loglik))
 
     def evaluate(self, params: Vector, exact: bool) -> Point:
         risks = self.risks(params)
@@ -107,8 +108,8 @@ class Cox:
         gradient = self.rows.reduce(partial(self._gradient, residuals), dense_lines(self.regressors, len(params)))
         if not exact:
             return Point(risks.loglik, gradient)
-        reach = self._since(np.hypot, np.sqrt(self.spells.deaths) / risks.totals)  # its square might overflow
-        hessian = self.rows.reduce(partial(self._curvature, risks, reach), 2 * len(params), _Curvature.joined).hessian
+        pulls = 2 * risks.risk * self._since(self.spells.deaths / risks.totals**2)
+        hessian = self.rows.reduce(partial(self._curvature, risks, pulls), 2 * len(params), _Curvature.joined).hessian
         return Point(risks.loglik, gradient, (hessian + hessian.T) / 2)
 
     def scores(self, params: Vector, start: int, stop: int) -> Matrix:
@@ -123,11 +124,11 @@ class Cox:
         scores: Matrix = self.spells.events[places] * (x - means[:, times]) - expected
         return scores
 
-    def _since(self, add: np.ufunc, values: Vector) -> Vector:
+    def _since(self, values: Vector) -> Vector:
         """For each spell, the total of a value over the event times at which it was at risk."""
         jumps = np.zeros(self.rows.size)
         jumps[self.spells.ends] = values
-        return add.accumulate(jumps[::-1])[::-1]
+        return np.cumsum(jumps[::-1])[::-1]
 
     def _index(self, params: Vector, start: int, stop: int) -> Vector:
         return index_of(self.regressors.block(start, stop), params)
@@ -135,15 +136,15 @@ class Cox:
     def _gradient(self, residuals: Vector, start: int, stop: int) -> Vector:
         return summed(self.regressors.block(start, stop), residuals[start:stop])
 
-    def _curvature(self, risks: _Risks, reach: Vector, start: int, stop: int) -> _Curvature:
-        """Two spells meet in every risk set that holds the shorter, which gives the pair a weight of reach^2.
+    def _curvature(self, risks: _Risks, pulls: Vector, start: int, stop: int) -> _Curvature:
+        """Two spells meet in every risk set that holds the shorter, so its pull is the weight of the pair.
 
         So a spell meets all the longer ones through their running sum, and x need only be multiplied by that.
         """
-        x, risk, reach = self.ordered.block(start, stop), risks.risk[start:stop], reach[start:stop]
-        running, pull = _running_sums(scaled(x, risk)), 2 * risk * reach * reach
-        hessian = products(x, running, pull) + products(x, x, -risk * (risks.hazard[start:stop] + pull / 2))
-        return _Curvature(hessian, running[:, -1].copy(), summed(x, pull))
+        x, risk, pull = self.ordered.block(start, stop), risks.risk[start:stop], pulls[start:stop]
+        hessian = np.hstack([products(x, running, pull) for running in _running_sums(x, risk)])
+        hessian += products(x, x, -risk * (risks.hazard[start:stop] + pull / 2))
+        return _Curvature(hessian, summed(x, risk), summed(x, pull))
 
     def _tabulated(self, params: Vector) -> tuple[Vector, _Risks, Matrix, Matrix]:
         """The mean of x in each risk set, and its sum over the hazard, with a last column for spells in none."""
@@ -152,17 +153,24 @@ class Cox:
         means, before = np.zeros((len(params), len(found.ends) + 1)), np.zeros((len(params), 1))
         for start in range(0, self.rows.size, length):
             stop = min(start + length, self.rows.size)
-            running = before + _running_sums(scaled(self.ordered.block(start, stop), risks.risk[start:stop]))
+            running = before + np.vstack(_running_sums(self.ordered.block(start, stop), risks.risk[start:stop]))
             times, before = slice(*np.searchsorted(found.ends, [start, stop])), running[:, -1:]
             means[:, times] = running[:, found.ends[times] - start] / risks.totals[times]
         steps = means * np.append(found.deaths / risks.totals, 0.0)
         return params.copy(), risks, means, np.cumsum(steps[:, ::-1], axis=1)[:, ::-1]
 
 
-def _running_sums(lines: Matrix) -> Matrix:
-    """Short runs are summed by a product, which takes a third of the time of `cumsum`."""
-    count, size = lines.shape
-    runs = np.pad(lines, ((0, 0), (0, -size % len(_RUN)))) if size % len(_RUN) else lines
-    runs = runs.reshape(count, -1, len(_RUN))
+def _running_sums(x: Block, risk: Vector) -> list[Matrix]:
+    """Of each line times the risk: those of the ordinary lines, and then those of any indicators."""
+    if isinstance(x, Stacked):
+        sums, marked = np.zeros((len(risk), x.coded.size)), np.flatnonzero(x.coded.codes < x.coded.size)
+        sums[marked, x.coded.codes[marked]] = risk[marked]
+        for earlier, row in itertools.pairwise(sums):  # a third of the time of `cumsum` down the columns
+            row += earlier
+        return [*_running_sums(x.dense, risk), sums.T]
+    assert isinstance(x, np.ndarray)
+    # Short runs are summed by a product, which takes a third of the time of `cumsum`.
+    runs = np.zeros((len(x), -(-len(risk) // len(_RUN)), len(_RUN)))
+    np.multiply(x, risk, out=runs.reshape(len(x), -1)[:, : len(risk)])
     runs[:, 1:, 0] += np.cumsum(runs[:, :-1] @ _RUN[0], axis=1)
-    return np.dot(runs.reshape(-1, len(_RUN)), _RUN).reshape(count, -1)[:, :size]
+    return [np.dot(runs.reshape(-1, len(_RUN)), _RUN).reshape(len(x), -1)[:, : len(risk)]]

@@ -20,8 +20,10 @@ from regdsl.runtime.formulas import Variable
 from regdsl.runtime.runner import run_block
 from regdsl.runtime.sample import Sample
 from regdsl.runtime.session import Session
-from regdsl.runtime.workspace import Workspace
+from regdsl.runtime.workspace import Entry, Workspace
 from regdsl.syntax.nodes import Node, text_of
+
+_JUMP = 0x9E3779B97F4A7C15F39CC0605CEDC835  # between the random streams of two draws: NumPy's own
 
 
 class Units(NamedTuple):
@@ -99,8 +101,12 @@ def run_draws(plan: Plan, numbers: range) -> Iterator[Vector | Error]:
     procedures = {
         key: check(span.text, span.file or "", span.line).statements[0] for key, span in plan.procedures.items()
     }
+    bits = np.random.PCG64DXSM(plan.seed)
+    origin, random = bits.state, np.random.Generator(bits)
     for number in numbers:
-        session.workspace = _drawn(plan.workspace, plan.units, np.random.default_rng([plan.seed, number]))
+        bits.state = origin
+        bits.advance(number * _JUMP)  # as `jumped` does, but with no new generator to seed
+        session.workspace = _drawn(plan.workspace, plan.units, random)
         session.workspace.procedures = dict(procedures)
         try:
             yield _draw(session, plan)
@@ -148,7 +154,7 @@ def _drawn(source: Workspace, units: Units, random: np.random.Generator) -> Work
     for key, entry in source.names.items():
         if isinstance(old := entry.value, Variable):
             new = _new_ids(old.at(rows), owners) if key in units.ids else _Gathered(old, rows)
-            workspace.names[key] = entry._replace(value=Variable(entry.name, new))
+            workspace.names[key] = Entry(entry.name, Variable(entry.name, new), entry.from_file)
         else:
             workspace.names[key] = entry
     if (panel := source.panel) is not None:

@@ -147,11 +147,12 @@ def traits(scope: Scope, nodes: Sequence[Node] | bool) -> list[Part]:
 
 
 def _known_columns(design: terms.Design) -> list[Series]:
-    """A design's columns, with its indicators missing where a level is one that it never saw."""
-    return [
-        as_series(apply("+", column, design.unseen())) if design.terms[owner].category else column
-        for column, owner in zip(design.columns, design.owners, strict=True)
-    ]
+    """A design's columns. The first of a category is missing where it has a level that the design never saw."""
+    columns = list(design.columns)
+    for owner in {owner for owner in design.owners if design.terms[owner].category}:
+        first = design.owners.index(owner)
+        columns[first] = as_series(apply("+", columns[first], design.unseen()))
+    return columns
 
 
 def _written(scope: Scope, written: Sequence[Phrase], labels: Sequence[str]) -> Utilities:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import accumulate
 from typing import Any
 
 import numpy as np
@@ -121,7 +122,7 @@ class Setup:
         ancillary: Sequence[Ancillary] = (),
     ) -> Model:
         """The model of any likelihood in the working coefficients of these equations."""
-        firsts = np.cumsum([0, *(len(equation.start) for equation in equations)]).tolist()
+        firsts = [0, *accumulate(len(equation.start) for equation in equations)]
         indices = [Index(equation.design, first) for equation, first in zip(equations, firsts, strict=False)]
         parts = [each.conditioning.working for each in equations]
         parts += [Working.plain(np.ones(len(ancillary)))] if ancillary else []

@@ -17,7 +17,7 @@ from regdsl.engine.optimiser import Objective
 from regdsl.engine.regressors import Centred, Equals, Held, Regressors, WithIndicators
 from regdsl.runtime.terms import Design
 
-_FEW_CELLS = 2**16
+_FEW_CELLS = 2**20  # regressors that are read once and held, as those of a pilot are
 
 
 class Source(NamedTuple):

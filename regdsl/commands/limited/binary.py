@@ -19,7 +19,7 @@ from regdsl.report.items import Item, Table
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
 from regdsl.runtime.fit import Fit
-from regdsl.runtime.formulas import Parameter, as_series
+from regdsl.runtime.formulas import Parameter, apply, as_series
 from regdsl.runtime.options import FLAG, NAME, TERMS, Kind, Option
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -27,7 +27,7 @@ from regdsl.runtime.terms import Design, Term
 from regdsl.syntax.nodes import Name
 from regdsl.syntax.values import parse
 
-LINKS = {"Probit": (NORMAL, "Phi"), "Logit": (LOGISTIC, "Lgp")}
+LINKS = {"Probit": (NORMAL, "phi"), "Logit": (LOGISTIC, "lgp")}
 
 
 def _mills_name(text: str) -> Name:
@@ -145,7 +145,7 @@ def _estimated(
             raise given.error("Hfn", "Hfn must not hold a constant", "the scale of the error is 1 where Hfn is 0")
         wider = setup.model(link, outcome.label, layout._replace(equations=[setup.started(layout), scale]), separation)
         model = wider._replace(title=f"Heteroscedastic {link.lower()}", baseline=model.baseline)
-    mean = formula(f"{function}(z*Exp(-g))" if "Het" in given else f"{function}(z)", z=Parameter(0), g=Parameter(1))
+    mean = apply(function, formula("z*Exp(-g)", z=Parameter(0), g=Parameter(1)) if "Het" in given else Parameter(0))
     return estimate(session, given, model)._replace(outcome=outcome.series, means=(mean,))
 
 

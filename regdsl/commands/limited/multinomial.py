@@ -128,9 +128,9 @@ def _ordered(session: Session, given: Statement, link: str) -> None:
         model = _constant_as_threshold(model, design)
     mu: list[Formula] = [*([] if free else [0.0]), *map(Parameter, range(1, len(model.indices)))]
     gaps = [apply("-", threshold, Parameter(0)) for threshold in mu]
-    under = [apply(function.lower(), gap) for gap in gaps]
+    under = [apply(function, gap) for gap in gaps]
     between = [apply("-", upper, lower) for lower, upper in zip(under, under[1:], strict=False)]
-    means = [under[0], *between, apply(function.lower(), apply("_negate", gaps[-1]))]
+    means = [under[0], *between, apply(function, apply("_negate", gaps[-1]))]
     fit = _estimated(session, given, model, outcome, counts, means)
     fit = fit._replace(results={**fit.results, "mu": fit.params[len(design.columns) :, None]})
     _finish(

@@ -21,7 +21,8 @@ from regdsl.commands.shared.ols_report import kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import heckman
 from regdsl.engine.compression import compress
-from regdsl.engine.coordinates import block_diagonal, transformed
+from regdsl.engine.coordinates import block_diagonal
+from regdsl.engine.covariance import transformed
 from regdsl.engine.densities.continuous import selected
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.errors import Error, counted
@@ -87,7 +88,7 @@ def two_step(session: Session, given: Statement) -> None:
     params, root = np.zeros(count), np.zeros((count, len(free)))
     params[free], root[free] = solved.coefficients, solved.inverse_root()
     root = block_diagonal(root, jacobian)
-    covariance = transformed(middle, root)
+    covariance = transformed(root, middle)
     fit = Fit(
         "Heckman's two steps",
         outcome.label,
@@ -140,7 +141,7 @@ def by_likelihood(session: Session, given: Statement) -> None:
     second = second._replace(design=design._replace(columns=_masked(design.columns)), start=start[:-1])
     if (category := second.conditioning.category) and second.ids:
         level = float(category.groups.levels[0])  # any will do for a row that is not selected
-        second = second._replace(ids=as_series(formula("_choose(u, g, a, a)", u=steps.usable, g=second.ids, a=level)))
+        second = second._replace(ids=as_series(apply("_choose", steps.usable, second.ids, level, level)))
     rest = [
         Ancillary("sigma", steps.sigma, "positive"),
         Ancillary("rho", min(max(steps.rho, -0.9), 0.9), "correlation"),

@@ -14,8 +14,8 @@ from regdsl.commands.shared import likelihood_options as options
 from regdsl.commands.shared.estimation import covariance_phrase
 from regdsl.commands.shared.tables import dependence_notes
 from regdsl.engine.blocks import one_blas_thread
-from regdsl.engine.coordinates import Bound, Coordinates, Working, coordinates, transformed
-from regdsl.engine.covariance import sandwich
+from regdsl.engine.coordinates import Bound, Coordinates, Working, coordinates
+from regdsl.engine.covariance import around, sandwich, transformed
 from regdsl.engine.optimiser import Maximum, NoMaximumError, Objective, Settings, inverse_of, maximise, outer_products
 from regdsl.engine.rank import Dependence
 from regdsl.errors import Error, counted, listed
@@ -94,7 +94,7 @@ def estimate(session: Session, given: Statement, model: Model) -> Fit:
         maximum, chart = solution.maximum, solution.coordinates
         inner, errors_are = _covariance(given, model, solution)
         jacobian = chart.jacobian(maximum.params)
-        covariance = transformed(inner, jacobian)
+        covariance = transformed(jacobian, inner)
     for (design, first), found in model.collinear:
         left_out = [each for each in found if not each.exact or first + each.column in chart.omitted]
         notes += [note.text for note in dependence_notes(design.names, left_out)]
@@ -146,9 +146,10 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
     found, failures = [], []
     for start in model.starts:
         free = chart.nearest(working.from_natural @ start)
-        for j in np.flatnonzero(np.isnan(free)).tolist():
-            rule = "above 0" if chart.bounds.get(j) == "positive" else "between -1 and 1"
-            raise Error(f"the starting value of {model.names[chart.leaders[j]]} must be {rule}")
+        for j, bound in chart.bounds.items():
+            if math.isnan(free[j]):
+                rule = "above 0" if bound == "positive" else "between -1 and 1"
+                raise Error(f"the starting value of {model.names[chart.leaders[j]]} must be {rule}")
         try:
             maximum = maximise(objective, free, settings)
             if not (maximum.converged or unconverged):
@@ -195,10 +196,7 @@ def _covariance(given: Statement, model: Model, solution: Solution) -> tuple[Mat
         if objective.meat is None or len(clusters) > 1 or any(g.size * len(params) > _MOST_SUMS for g in clusters):
             robust = sandwich(objective.rows, partial(objective.scores, params), inverse, clusters)
         else:
-            groups = clusters[0] if clusters else None
-            robust = (
-                inverse @ objective.meat(params, groups) @ inverse * (groups.size / (groups.size - 1) if groups else 1)
-            )
+            robust = around(inverse, partial(objective.meat, params), objective.rows, clusters)
         return robust, phrase if clusters else "robust, from the sandwich"
     return inverse, ""
 

@@ -11,7 +11,8 @@ from regdsl.arrays import Vector
 from regdsl.engine.jets import Jet, Numbers, composed
 
 FAR = 1e60  # stands for a limit that is not there: unlike infinity, it can be multiplied by 0
-LOG_ROOT_TWO_PI = math.log(2 * math.pi) / 2
+_ROOT_TWO_PI = math.sqrt(2 * math.pi)
+LOG_ROOT_TWO_PI = math.log(_ROOT_TWO_PI)
 
 Curve = tuple[Vector, Numbers, Numbers]  # a value, with its first and second derivatives
 
@@ -61,17 +62,16 @@ def _normal_density(t: Vector) -> Curve:
 
 
 def _normal_survivor(t: Vector) -> Curve:
-    tail = scipy.special.ndtr(-t)
-    value, hazard = np.log(tail), np.exp(-0.5 * t * t - LOG_ROOT_TWO_PI) / tail
-    excess = hazard - t
-    if len(far := np.flatnonzero(t > 30)):  # the tail underflows, and the hazard is all but t
+    tail = scipy.special.ndtr(minus := -t)
+    value, slope = np.log(tail), np.exp(0.5 * t * minus) / (tail * -_ROOT_TWO_PI)
+    excess = minus - slope  # of the hazard over t
+    if len(far := (t > 30).nonzero()[0]):  # the tail underflows, and the hazard is all but t
         x = t[far]
         inverse = x**-2
         excess[far] = (1 + inverse * (-2 + inverse * (10 + inverse * (-74 + inverse * (706 - 8162 * inverse))))) / x
-        hazard[far] = x + excess[far]
-        value[far] = -0.5 * x * x - LOG_ROOT_TWO_PI - np.log(hazard[far])
-    hazard *= -1
-    return value, hazard, hazard * excess
+        slope[far] = -x - excess[far]
+        value[far] = -0.5 * x * x - LOG_ROOT_TWO_PI - np.log(-slope[far])
+    return value, slope, slope * excess
 
 
 def _logistic_density(t: Vector) -> Curve:
