@@ -10,7 +10,7 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
 from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.groups import Grouping, crossed, group_sums
-from regdsl.engine.indicators import thinned
+from regdsl.engine.indicators import product
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.engine.orthonormal import Orthonormal, orthonormal
 from regdsl.engine.triangles import triangle_inverse
@@ -44,9 +44,8 @@ def around(bread: Matrix, meat: Meat, rows: Rows, clusters: Sequence[Grouping]) 
 
 def transformed(change: Matrix, covariance: Matrix) -> Matrix:
     """change @ covariance @ change.T, exactly symmetric."""
-    thin = thinned(change)
-    product: Matrix = thin @ (thin @ covariance if thin is not change else change @ thinned(covariance)).T
-    return (product + product.T) / 2
+    both = product(change, product(change, covariance).T)
+    return (both + both.T) / 2
 
 
 def robust_middle(fit: LeastSquares, leverage_power: int = 0, clusters: Sequence[Grouping] = ()) -> Matrix:
@@ -72,7 +71,7 @@ def sparse_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Any]
     if fit.family is None:
         return None
     regressors = orthonormal(fit)
-    bread = triangle_inverse(fit.basis.whiten) @ thinned(regressors.combinations(fit))
+    bread = product(triangle_inverse(fit.basis.whiten), regressors.combinations(fit))
     return partial(_scaled, regressors, partial(_weighted_residuals, fit, regressors, leverage_power)), bread
 
 

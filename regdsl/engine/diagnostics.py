@@ -112,7 +112,8 @@ class _Excess(NamedTuple):
 
 def _variance_tests(fit: LeastSquares, x: Sequence[Readable], categories: Sequence[int | None]) -> tuple[Test, Test]:
     """Breusch-Pagan and White: n R-squared from the squared residuals on the columns, and on their products too."""
-    n, excess, x, categories = fit.rows.size, _Excess(fit), [ONES, *x], [None, *categories]
+    n, excess, slopes = fit.rows.size, _Excess(fit), [j for j, column in enumerate(x) if column is not ONES]
+    x, categories = [ONES, *(x[j] for j in slopes)], [None, *(categories[j] for j in slopes)]
     compressed = compress(fit.rows, [*x, excess])
     linear = solve(compressed, fit.rows, x, excess, None)
 

@@ -116,6 +116,12 @@ def thinned(matrix: Matrix) -> Any:
     return scipy.sparse.csr_array((matrix[places], places), matrix.shape)
 
 
+def product(left: Matrix, right: Matrix) -> Matrix:
+    """left @ right, and faster if one is nearly all zeros."""
+    thin = thinned(left)
+    return np.asarray(left @ thinned(right) if thin is left else thin @ right)
+
+
 class Within(NamedTuple):
     """A column less the mean of its row's level."""
 

@@ -7,6 +7,7 @@ import numpy as np
 from regdsl import special
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.tails import f_tail, t_bound
+from regdsl.engine.triangles import triangle_inverse
 
 
 def two_sided_p(statistics: Vector, df: float | None) -> Vector:
@@ -34,7 +35,10 @@ def wald_statistic(distance: Vector, covariance: Matrix) -> float:
     if not len(distance) or not (variances > 0).all() or not np.isfinite(covariance).all():
         return math.nan
     units = np.sqrt(variances)
-    roots, vectors = np.linalg.eigh(covariance / np.outer(units, units))
-    if roots[0] < 1e-13 * roots[-1]:
+    scaled = covariance / units / units[:, None]
+    try:
+        inverse = triangle_inverse(np.linalg.cholesky(scaled).T)
+    except np.linalg.LinAlgError:
         return math.nan
-    return float(((distance / units) @ vectors) ** 2 @ (1 / roots))
+    condition = np.vdot(inverse, inverse) * np.abs(scaled).sum(axis=0).max()
+    return float(np.square((distance / units) @ inverse).sum()) if condition < 1e13 else math.nan

@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.triangles import triangle_inverse
+from regdsl.engine.triangles import triangle, triangle_inverse
 
 _DEPENDENT = 1e-12  # a column's residual, beside the size of the combination that makes it
 _NEARLY_DEPENDENT = 1e-5  # beside its own spread
+_BATCH = 64  # columns that the earlier ones are taken out of at once
 
 
 class Dependence(NamedTuple):
@@ -24,36 +25,37 @@ def independent(root: Matrix, scale: float, constant: int | None) -> tuple[list[
     count = root.shape[1]
     columns = np.column_stack([root, np.eye(len(root), 1) * scale])  # the last one asks about the constant
     sizes, spreads = np.linalg.norm(columns, axis=0), np.linalg.norm(columns[1:], axis=0)
-    units, inverse = np.zeros((count + 1, len(root))), np.zeros((count + 1, count + 1))
-    sound = _fill_sound_start(root, sizes, spreads, units, inverse)
-    kept, dependences = list(range(sound)), []
-    for j in range(sound, count + 1):
-        k = len(kept)
-        along = units[:k] @ columns[:, j]
-        left = columns[:, j] - along @ units[:k]
-        left -= (units[:k] @ left) @ units[:k]  # twice is enough for Gram-Schmidt
-        length = float(np.linalg.norm(left))
-        weights = inverse[:k, :k] @ along
-        shares = np.abs(weights) * sizes[kept]
-        exact = length <= _DEPENDENT * (sizes[j] + shares[[i != constant for i in kept]].sum())
-        if j < count and (exact or length < _NEARLY_DEPENDENT * spreads[j]):
-            felt = np.where(spreads[kept] > 0, np.abs(weights) * spreads[kept] > 1e-4 * spreads[j], True)
-            dependences.append(Dependence(j, np.compress(felt & (shares > 1e-9 * sizes[j]), kept).tolist(), exact))
-        if not exact:
-            units[k], inverse[:k, k], inverse[k, k] = left / length, -weights / length, 1 / length
-            kept.append(j)
-    return [j for j in kept if j < count], dependences, count not in kept
+    columns, inverse = triangle(columns), np.zeros((count + 1, count + 1))
+    # The leading columns that are beyond doubt need no step of their own.
+    lengths = np.abs(columns.diagonal()[:count])
+    k = _leading(lengths > (_NEARLY_DEPENDENT * spreads + _DEPENDENT * sizes)[: len(lengths)])
+    found = triangle_inverse(columns[:k, :k])
+    k = _leading(_DEPENDENT * (sizes[:k] @ np.abs(found)) < 1)
+    units, inverse[:k, :k] = np.eye(count + 1, len(columns)), found[:k, :k]
+    kept, dependences = np.arange(count + 1), []
+    for first in range(k, count + 1, _BATCH):
+        done, (alongs, rests) = k, _split(units[:k], columns[:, first : first + _BATCH])
+        for j, rest, earlier in zip(range(first, count + 1), rests.T, (inverse[:, :k] @ alongs).T, strict=False):
+            along, left = _split(units[done:k], rest)
+            weights = earlier[:k] + inverse[:k, done:k] @ along
+            length, shares = float(np.linalg.norm(left)), np.abs(weights) * sizes[kept[:k]]
+            exact = length <= _DEPENDENT * (sizes[j] + shares[kept[:k] != constant].sum())
+            if j < count and (exact or length < _NEARLY_DEPENDENT * spreads[j]):
+                felt = (spreads[kept[:k]] == 0) | (np.abs(weights) * spreads[kept[:k]] > 1e-4 * spreads[j])
+                dependences.append(Dependence(j, kept[:k][felt & (shares > 1e-9 * sizes[j])].tolist(), exact))
+            if not exact:
+                if length < 0.01 * np.linalg.norm(rest):  # its rounding errors are large beside it
+                    left = _split(units[:k], left)[1]
+                units[k], inverse[:k, k], inverse[k, k], kept[k] = left / length, -weights / length, 1 / length, j
+                k += 1
+    return [j for j in kept[:k].tolist() if j < count], dependences, count not in kept[:k]
 
 
-def _fill_sound_start(root: Matrix, sizes: Vector, spreads: Vector, units: Matrix, inverse: Matrix) -> int:
-    """How many leading columns are beyond doubt. One QR deals with them far faster than a step for each."""
-    q, r = np.linalg.qr(root)
-    lengths = np.abs(r.diagonal())
-    count = _leading(lengths > (_NEARLY_DEPENDENT * spreads + _DEPENDENT * sizes)[: len(lengths)])
-    found = triangle_inverse(r[:count, :count])
-    count = _leading(_DEPENDENT * (sizes[:count] @ np.abs(found)) < 1)
-    units[:count], inverse[:count, :count] = q.T[:count], found[:count, :count]
-    return count
+def _split(units: Matrix, columns: Matrix) -> tuple[Matrix, Matrix]:
+    """The columns' coordinates along some orthonormal lines, and the rest. Twice is enough for Gram-Schmidt."""
+    along = units @ columns
+    rest = columns - units.T @ along
+    return along, rest - units.T @ (units @ rest)
 
 
 def _leading(holds: Vector) -> int:

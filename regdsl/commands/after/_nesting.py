@@ -10,9 +10,11 @@ from regdsl.columns import Series
 from regdsl.commands.shared.delta import Delta
 from regdsl.engine.compression import compress, orthonormalise
 from regdsl.engine.groups import crossed, grouping
+from regdsl.engine.indicators import product
 from regdsl.engine.inference import wald_statistic
 from regdsl.runtime.fit import Fit, Index
 from regdsl.runtime.formulas import ONE, apply
+from regdsl.runtime.rewriting import sharing
 from regdsl.runtime.sample import Sample
 
 
@@ -46,7 +48,7 @@ def wald_between(small: Fit, large: Fit, into: Matrix) -> float | str:
     units = np.linalg.norm(wide.root[used], axis=1, keepdims=True).clip(min=1e-300)
     units[~wide.root[used].any(axis=1)] = np.inf  # a fixed parameter
     # In the coordinates of wide.middle: the way to the small fit, and the directions in which that fit can move.
-    moves = np.column_stack([into @ small.params - large.params, into @ Delta(small).root])
+    moves = np.column_stack([into @ small.params - large.params, product(into, Delta(small).root)])
     moves = np.linalg.lstsq(wide.root[used] / units, moves[used] / units)[0]
     tested = np.linalg.qr(moves[:, 1:], mode="complete")[0][:, moves.shape[1] - 1 :]
     statistic = wald_statistic(moves[:, 0] @ tested, tested.T @ wide.middle @ tested)
@@ -79,7 +81,7 @@ def _is_absorbed(fit: Fit, series: Series) -> bool:
 def _into(large: Fit, small: Fit) -> Matrix | None:
     """None unless every parameter vector that the small fit allows gives indices that the large fit allows too."""
     # Parameters outside any index go by name.
-    into = np.array([[a == b for b in small.names] for a in large.names], dtype=float)
+    into = 1.0 * np.equal.outer(large.names, small.names)
     for index in large.indices:
         into[index.places] = 0.0
     partners = list(large.indices)
@@ -94,8 +96,9 @@ def _into(large: Fit, small: Fit) -> Matrix | None:
         into[partners.pop(0).places, index.places] = weights
     if not all(into[:, j].any() for j in _outside_indices(small)):
         return None
-    moves = np.column_stack([into @ small.params - large.params, into @ small.cov / np.fmax(small.errors, 1e-300)])
-    return into if np.abs(_restrictions(large) @ moves).max(initial=0.0) < 1e-5 else None
+    rules = _restrictions(large)
+    ways = [rules @ (into @ small.params - large.params), rules @ into @ small.cov / np.fmax(small.errors, 1e-300)]
+    return into if np.abs(np.column_stack(ways)).max(initial=0.0) < 1e-5 else None
 
 
 def _outside_indices(fit: Fit) -> set[int]:
@@ -106,25 +109,29 @@ def _outside_indices(fit: Fit) -> set[int]:
 def _combinations(large: Fit, wide: Index, small: Fit, narrow: Index) -> Matrix | None:
     """Each column of `narrow` as a combination of those of `wide`, or None if one is not."""
     own, theirs = _in_use(large, wide), _in_use(small, narrow)
-    theirs = [j for j in theirs if not _is_absorbed(large, narrow.design.columns[j])]
-    lead: Sequence[Series] = [ONE] if large.absorbed else []  # fixed effects span a constant
-    columns = [*lead, *(wide.design.columns[j] for j in own), *(narrow.design.columns[j] for j in theirs)]
-    weights, count = np.zeros((len(wide.design.columns), len(narrow.design.columns))), len(lead) + len(own)
-    if not theirs:
+    alike = sharing([*(wide.design.columns[j] for j in own), *(narrow.design.columns[j] for j in theirs)])[0]
+    twins, weights = dict(zip(alike, own, strict=False)), np.zeros((len(wide.design.names), len(narrow.design.names)))
+    new = []
+    for j, column in zip(theirs, alike[len(own) :], strict=True):
+        if column in twins:  # the same formula of the same data
+            weights[twins[column], j] = 1.0
+        elif not _is_absorbed(large, narrow.design.columns[j]):
+            new.append(j)
+    rules = _restrictions(large)[:, wide.places][:, own]
+    if not (new or len(rules)):
         return weights
-    sample = large.estimation.sample
-    compressed = compress(sample.rows, large.estimation.read(columns))
-    independent = orthonormalise(compressed).kept
+    lead: Sequence[Series] = [ONE] if large.absorbed else []  # fixed effects span a constant
+    columns = [*lead, *(wide.design.columns[j] for j in own), *(narrow.design.columns[j] for j in new)]
+    compressed, count = compress(large.estimation.rows, large.estimation.read(columns)), len(lead) + len(own)
+    independent, root = orthonormalise(compressed).kept, compressed.root
     if any(j >= count for j in independent):
         return None
-    root = compressed.root
     units = np.linalg.norm(root[:, :count], axis=0).clip(min=1e-300)
     solution = np.linalg.lstsq(root[:, :count] / units, root[:, count:], rcond=1e-14)[0] / units[:, None]
+    weights[np.ix_(own, new)] = solution[len(lead) :]
     if len(independent) < count and not lead:  # of the equal combinations, take the one that the restrictions choose
         ties = np.linalg.svd(root[:, :count] / units)[2][len(independent) :].T / units[:, None]
-        rules = _restrictions(large)[:, wide.places][:, own]
-        solution -= ties @ np.linalg.lstsq(rules @ ties, rules @ solution)[0]
-    weights[np.ix_(own, theirs)] = solution[len(lead) :]
+        weights[own] -= ties @ np.linalg.lstsq(rules @ ties, rules @ weights[own])[0]
     return weights
 
 
@@ -134,10 +141,11 @@ def _in_use(fit: Fit, index: Index) -> list[int]:
 
 def _restrictions(fit: Fit) -> Matrix:
     """A row for each direction in which the estimates have no variance, in units of their standard errors."""
-    used, root = [j for j in range(len(fit.names)) if j not in fit.omitted], Delta(fit).root
+    used = [j for j in range(len(fit.names)) if j not in fit.omitted]
     if not fit.absorbed and fit.free >= len(used):
         return np.zeros((0, len(fit.names)))
     # With few clusters the covariance is singular in other directions too, but its root is not.
+    root = Delta(fit).root
     cov = np.nan_to_num(root @ root.T if fit.factors and fit.factors(fit) else fit.cov)[np.ix_(used, used)]
     units = np.where(cov.diagonal() > 0, np.sqrt(cov.diagonal()), np.maximum(np.abs(fit.params[used]), 1.0))
     roots, vectors = np.linalg.eigh(cov / np.outer(units, units))

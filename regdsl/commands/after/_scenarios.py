@@ -9,7 +9,7 @@ import numpy as np
 
 from regdsl import progress
 from regdsl.arrays import Matrix, Vector
-from regdsl.commands.after._variables import Variables, values_of
+from regdsl.commands.after._variables import FIXED_EFFECTS, Variables, values_of
 from regdsl.commands.shared.delta import LOST_ERRORS, Delta
 from regdsl.errors import Error, counted
 from regdsl.runtime.expressions import Scope
@@ -107,7 +107,8 @@ def described(settings: Sequence[Setting], values: Sequence[float]) -> str:
 
 
 def averages(model: Variables, quantities: Sequence[Quantity], settings: Sequence[Setting], at_means: bool) -> Averages:
-    fit, delta = model.fit, Delta(model.fit)
+    fit = model.fit
+    errors_of, if_lost = _errors(model, quantities[0].variable is None, settings)
     scenarios = list(itertools.product(*(each.values for each in settings)))
     estimates, errors = np.full((2, len(quantities), len(scenarios)), np.nan)
     chosen = [i for i, quantity in enumerate(quantities) if quantity.parts]
@@ -123,18 +124,28 @@ def averages(model: Variables, quantities: Sequence[Quantity], settings: Sequenc
             if not np.isfinite(found).any() and values:
                 hint = "a term such as Log(x) has no value there, or an id has no fixed effect"
                 raise Error(f"the model gives no value at {described(settings, scenario)}", hint)
-            estimates[chosen, s], errors[chosen, s] = found, delta.errors(gradients)
+            estimates[chosen, s], errors[chosen, s] = found, errors_of(gradients)
             for i, gradient in zip(chosen, gradients, strict=True):
                 if not (np.isfinite(estimates[i, s]) and np.isfinite(gradient).all()):
                     notes.append(f"There is no result for {quantities[i].label}: in some row it is not finite.")
                 elif _identified(model, quantities[i], set(values), gradient, notes):
-                    notes += [LOST_ERRORS] * bool(np.isnan(errors[i, s]))
+                    notes += [if_lost] * bool(np.isnan(errors[i, s]))
                     continue
                 estimates[i, s] = errors[i, s] = np.nan
             advance(1)
     if lacking := fit.estimation.sample.size - model.sample.size:
         notes.append(f"Left out {counted(lacking, 'row')} of the fit, for want of a variable.")
     return Averages(quantities, settings, scenarios, estimates, errors, list(dict.fromkeys(notes)))
+
+
+def _errors(model: Variables, predicts: bool, settings: Sequence[Setting]) -> tuple[Callable[[Matrix], Vector], str]:
+    """What turns gradients into standard errors, and the note for one that is missing."""
+    if not (predicts and model.fit.absorbed):
+        return Delta(model.fit).errors, LOST_ERRORS
+    # Of the fixed effects, only their mean over all the rows has a known variance.
+    if model.fit.level_errors and not any(mark == "@" or each.key in model.ids for mark, each, _ in settings):
+        return model.fit.level_errors, FIXED_EFFECTS
+    return lambda gradients: np.full(len(gradients), np.nan), FIXED_EFFECTS
 
 
 def _rows_and_values(

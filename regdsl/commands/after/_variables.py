@@ -19,14 +19,14 @@ from regdsl.runtime.options import NUMBER, Option
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.rewriting import Values, positions_in, rebuilt, variables_in, with_values
 from regdsl.runtime.sample import Sample
-from regdsl.runtime.terms import indicated
+from regdsl.runtime.terms import indicated, inputs
 from regdsl.syntax.nodes import Category, Name, Node, Phrase, Word, text_of, unbracketed
 
 OUTCOME = Option(
     "Outcome", NUMBER, "The one value of Lhs to report on, or equation, where the model has several.", exact=True
 )
 
-FIXED_EFFECTS = "Here the fixed effects have no standard errors, so these have none either; #id in Rhs gives them."
+FIXED_EFFECTS = "Here the fixed effects have no standard errors, so these have none either."
 _COMPARISONS = ("=", "#", "<", "<=", ">", ">=")
 _MOST_STEPS = 100_000
 
@@ -54,6 +54,7 @@ class Variables:
             for variable in variables_in(formula):
                 self.using[variable.key].append(formula)
         self.categories = [category for index in indices for category in index.design.levels]
+        self.ids = {variable.key for variable in variables_in(*inputs(fit.absorbed))}  # of the fixed effects
         self.sample = fit.estimation.sample.complete(self.needed.values())
         self._levels: dict[str, list[float]] = {}
 
@@ -103,7 +104,6 @@ class Variables:
         if at_means is None:
             return lambda formula: with_values(formula, values)
         sample, weight = at_means, self.fit.estimation.weight
-
         weights = None if weight is None else sample.reader(weight)
 
         @functools.cache

@@ -9,7 +9,7 @@ import numpy as np
 
 from regdsl.commands.after._effects_report import figure, report
 from regdsl.commands.after._scenarios import Averages, Quantity, averages, groups_of, left_out, settings_of
-from regdsl.commands.after._variables import FIXED_EFFECTS, OUTCOME, Variables
+from regdsl.commands.after._variables import OUTCOME, Variables
 from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
 from regdsl.errors import Error, listed
 from regdsl.runtime import terms
@@ -95,9 +95,6 @@ def simulate(session: Session, given: Statement) -> None:
         for label, mean in model.outcomes(scope, given)
     ]
     found = averages(model, quantities, settings_of(scope, model, given.get("Scenario", ())), "Means" in given)
-    if model.fit.absorbed:
-        found.errors[:] = np.nan
-        found.notes.append(FIXED_EFFECTS)
     session.workspace.keep("SIMULATE", found.kept)
     _show(session, given, "Predictions", model, [found])
 
@@ -133,15 +130,14 @@ def _effects(session: Session, given: Statement, fit: Fit) -> tuple[Variables, l
 
 
 def _listed(scope: Scope, model: Variables, nodes: Sequence[Node]) -> list[Variable]:
-    ids = {variable.key for variable in variables_in(*terms.inputs(model.fit.absorbed))}
-    found = [] if nodes else model.in_terms or [each for each in model.needed.values() if each.key not in ids]
+    found = [] if nodes else model.in_terms or [each for each in model.needed.values() if each.key not in model.ids]
     for node in nodes:
         if isinstance(node, Name) and isinstance(scope.workspace.find(node.key), Namelist):
             members = variables_in(*terms.inputs(terms.resolve(scope, [node])))
             found += [model.get(scope, name_node(member.name, node.span)) for member in members]
         elif (variable := model.get(scope, node)).key not in model.needed:
             raise left_out(variable, node)
-        elif variable.key in ids and variable not in model.in_terms:
+        elif variable.key in model.ids and variable not in model.in_terms:
             raise Error(f"{variable.name} stands for fixed effects", "put its indicators in Rhs, with #", node.span)
         else:
             found.append(variable)

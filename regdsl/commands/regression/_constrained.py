@@ -14,6 +14,8 @@ from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.ols_report import fitted, kept, report
 from regdsl.commands.shared.omitted import relations
 from regdsl.commands.shared.restrictions import Restrictions, restrictions
+from regdsl.engine.covariance import transformed
+from regdsl.engine.indicators import product
 from regdsl.engine.least_squares import least_squares
 from regdsl.engine.rank import Dependence
 from regdsl.engine.restrictions import reduction
@@ -93,12 +95,12 @@ def spread(small: Fit, design: Design, offset: Vector, directions: Matrix, omitt
 
     def factors(_: Fit) -> tuple[Matrix, Matrix] | None:
         found = small.factors(small) if small.factors else None
-        return found and (directions @ found[0], found[1])
+        return found and (product(directions, found[0]), found[1])
 
     return small._replace(
         names=design.names,
         params=offset + directions @ small.params,
-        cov=directions @ small.cov @ directions.T,
+        cov=transformed(directions, small.cov),
         shown=len(design.names),
         omitted=omitted,
         indices=(Index(design),),

@@ -1,11 +1,15 @@
 """The delta method: errors and Wald statistics of functions of a fit's parameters, from their gradients."""
 
 import math
+from typing import Any
 
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
+from regdsl.engine.covariance import transformed
+from regdsl.engine.indicators import product, thinned
 from regdsl.engine.inference import wald_statistic
+from regdsl.engine.triangles import triangle_inverse
 from regdsl.runtime.fit import Fit
 
 LOST_ERRORS = "A standard error is missing where its variance is negative or lost to rounding; try centring the terms."
@@ -19,44 +23,48 @@ class Delta:
         """From a fit, or from a bare covariance."""
         cov = source.cov if isinstance(source, Fit) else source
         factors = source.factors(source) if isinstance(source, Fit) and source.factors else None
-        if factors is not None:
-            root, middle = factors
-            if not np.allclose(((root @ middle) * root).sum(axis=1), cov.diagonal(), rtol=1e-6, atol=0):
-                factors = None  # the fit has had its covariance replaced
-        root, middle = factors or (np.eye(len(cov)), cov)
+        self._hold(*factors or (np.eye(len(cov)), cov))
+        if factors and not np.allclose(np.vecdot(self.spread, self.root), cov.diagonal(), rtol=1e-6, atol=0):
+            self._hold(np.eye(len(cov)), cov)  # the fit has had its covariance replaced
+
+    def _hold(self, root: Matrix, middle: Matrix) -> None:
         variances = middle.diagonal()
         used = np.isfinite(variances) & (variances != 0)
         units = np.sqrt(np.abs(variances[used]))
-        self.root, self.middle = root[:, used] * units, middle[np.ix_(used, used)] / np.outer(units, units)
+        self.root, self.middle = (
+            root.compress(used, axis=1) * units,
+            middle[np.ix_(used, used)] / np.outer(units, units),
+        )
+        self.spread = product(self.root, self.middle)
         self.unknown = root[:, ~np.isfinite(variances)].any(axis=1)  # such as a parameter on its boundary
 
     def errors(self, gradients: Matrix) -> Vector:
         """One for each row of gradients."""
-        loads = self.loads(gradients)
-        variances = np.einsum("rk,rk->r", loads @ self.middle, loads)
-        sound = variances >= _ROUNDING * np.einsum("rk,rk->r", loads, loads)
+        loads = self.loads(thin := thinned(gradients))
+        variances = np.vecdot(loads, loads @ self.middle if thin is gradients else thin @ self.spread)
+        sound = variances >= _ROUNDING * np.vecdot(loads, loads)
         return np.sqrt(np.where(sound & ~gradients[:, self.unknown].any(axis=1), variances, np.nan))
 
     def covariance(self, gradients: Matrix) -> Matrix:
         """G V G', missing where `errors` is."""
-        loads, lost = self.loads(gradients), 0 * self.errors(gradients)
-        product: Matrix = loads @ self.middle @ loads.T
-        return (product + product.T) / 2 + lost + lost[:, None]
+        lost = 0 * self.errors(gradients)
+        return transformed(self.loads(gradients), self.middle) + lost + lost[:, None]
 
     def wald(self, distance: Vector, gradients: Matrix) -> float:
         """d' inv(G V G') d, or NaN if that matrix is singular."""
-        loads = self.loads(gradients)
+        loads = self.loads(thinned(gradients))
         if len(loads) > loads.shape[1] or gradients[:, self.unknown].any():
             return math.nan
         units, triangle = np.linalg.qr(loads.T)
-        middle = units.T @ self.middle @ units
+        middle = transformed(units.T, self.middle)
         independent = np.abs(triangle.diagonal()) > _ROUNDING * np.linalg.norm(loads, axis=1)
         if not (independent & (middle.diagonal() > _ROUNDING)).all():
             return math.nan
-        return wald_statistic(np.linalg.solve(triangle.T, distance), middle)
+        return wald_statistic(distance @ triangle_inverse(triangle), middle)
 
-    def loads(self, gradients: Matrix) -> Matrix:
-        """G A: the gradients in the coordinates of M."""
-        loads = gradients @ self.root
+    def loads(self, gradients: Any) -> Matrix:
+        """G A: the gradients, which may be a sparse array, in the coordinates of M."""
+        loads: Matrix = gradients @ self.root
         # A combination that the fit itself fixed has no variance, but for rounding.
-        return np.where(np.abs(loads) <= 1e-15 * (np.abs(gradients) @ np.abs(self.root)), 0.0, loads)
+        loads[np.abs(loads) <= 1e-15 * abs(gradients) @ np.abs(self.root)] = 0.0
+        return loads
