@@ -12,7 +12,8 @@ from scipy import stats
 
 import regdsl
 from regdsl.report import text
-from regdsl.report.figures import Band, Figure, Line, Panel, Points, Rule, Stems
+from regdsl.report.figures import Band, Line, Panel, Points, Rule, Stems
+from regdsl.report.items import Figure
 from regdsl.report.strings import length
 from regdsl.report.thinning import thinned
 

@@ -17,17 +17,26 @@ LARGEST_WHOLE = 2**53  # beyond it, doubles cannot tell neighbours apart
 EPOCH = datetime.datetime(1970, 1, 1)
 LAST_SHORT_YEAR = 29  # as in Excel, 29 is 2029 and 30 is 1930
 
+# Compiling all these would take longer than reading a small file, so each waits until a cell needs it.
+_compiled = functools.cache(re.compile)
+
+_PLAIN = r"(?a)-?(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?"  # but not 1.234, where the point may mark thousands
 _SIGN = "[-+−–]"
 _CURRENCY = r"(?:(?:US|[ACRS]|AU|CA|NZ|HK)?\$|[€£¥₹₩₽₺₪₫₦₱]|USD|EUR|GBP|CHF|JPY|kr\.?|zł|Kč)"
-_NUMBER = re.compile(
-    rf"'?(?:(?P<before>{_CURRENCY})\s*(?=\())?(?P<open>\()?(?P<sign>{_SIGN})?\s*(?:(?P<unit>{_CURRENCY})\s*)?"
-    rf"(?(sign)|(?P<late>{_SIGN})?)(?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'’](?=[0-9]))*+)"
-    rf"(?:[eEdD](?P<power>{_SIGN}?[0-9]{{1,3}}))?\s*(?P<after>%|{_CURRENCY})?(?(open)\)|(?(sign)|(?P<last>-)?))"
-)
-_PLAIN = re.compile(r"-?(?![1-9]\d{0,2}\.\d{3}$)\d+(\.\d+)?", re.ASCII)
-_WITH_POINT = re.compile(r"(\d*|[1-9]\d{0,2}([,\s'’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?")
-_WITH_COMMA = re.compile(r"(\d*|[1-9]\d{0,2}([.\s'’]\d{3})+)(,\d+)?")
-_NOT_DIGITS = {mark: re.compile(rf"[^0-9{mark}]") for mark in ".,"}
+_NUMBER = rf"""(?x)
+    '?                                                        # a spreadsheet's mark for text
+    (?:(?P<before>{_CURRENCY})\s*(?=\())? (?P<open>\()?       # $(5)
+    (?P<sign>{_SIGN})? \s* (?:(?P<unit>{_CURRENCY})\s*)?      # -$5
+    (?(sign)|(?P<late>{_SIGN})?)                              # $-5
+    (?P<digits>[.,]?[0-9](?:[0-9.,]|[\s'’](?=[0-9]))*+)
+    (?:[eEdD](?P<power>{_SIGN}?[0-9]{{1,3}}))?
+    \s* (?P<after>%|{_CURRENCY})?
+    (?(open)\)|(?(sign)|(?P<last>-)?))                        # (5) or 5-
+"""
+_DIGITS_BY_MARK = {
+    ".": r"(\d*|[1-9]\d{0,2}([,\s'’]\d{3})+|[1-9]\d?(,\d\d)+,\d{3})(\.\d*)?",  # 1,234.5 and India's 1,23,456
+    ",": r"(\d*|[1-9]\d{0,2}([.\s'’]\d{3})+)(,\d+)?",
+}
 _TRUTHS = {"true": 1.0, "false": 0.0}
 
 _MONTHS = "january february march april may june july august september october november december".split()  # noqa: SIM905
@@ -42,11 +51,7 @@ _DATE_SHAPES = (
     _WEEKDAY + r"(?P<day>\d\d?)(?:st|nd|rd|th|\.)?[- /]?(?P<month>[a-z]{3,9})\.?,?[- /]?(?P<year>\d{4}|\d\d)",
     _WEEKDAY + r"(?P<month>[a-z]{3,9})\.?[- ](?P<day>\d\d?)(?:st|nd|rd|th)?,?[- ](?P<year>\d{4})",
 )
-
-
-@functools.cache
-def _dates() -> list[re.Pattern[str]]:
-    return [re.compile(shape + _TIME, re.IGNORECASE | re.ASCII) for shape in _DATE_SHAPES]
+_DATES = [f"(?ai){shape}{_TIME}" for shape in _DATE_SHAPES]
 
 
 class Reading(NamedTuple):
@@ -77,9 +82,9 @@ def text_in(cell: Cell) -> str:
 def number_in(cell: Cell) -> Reading | None:
     if not isinstance(cell, str):
         return Reading(cell, cell) if isinstance(cell, float) and cell == cell else None
-    if plain := _PLAIN.fullmatch(cell):  # the usual case, which needs none of the work below
+    if plain := _compiled(_PLAIN).fullmatch(cell):  # the usual case, which needs none of the work below
         return Reading(value := float(cell), None if plain[1] else value)
-    if (found := _NUMBER.fullmatch(cell)) is None:
+    if not (found := _has_digit(cell) and _compiled(_NUMBER).fullmatch(cell)):
         return None if (truth := _TRUTHS.get(cell.lower())) is None else Reading(truth, truth)
     before, bracket, sign, unit, late, digits, power, after, last = found.groups()
     if power and "." not in digits and "d" in cell.lower():  # 1.D-3 is Fortran, but 1D3 is a code
@@ -87,10 +92,10 @@ def number_in(cell: Cell) -> Reading | None:
     minus = "-" if bracket or last or (sign or late or "+") != "+" else ""
     exponent = (int(re.sub("[−–]", "-", power)) if power else 0) - 2 * (after == "%")
     point, comma = (
-        float(f"{minus}{_NOT_DIGITS[mark].sub('', digits).replace(',', '.')}e{exponent}")
-        if shape.fullmatch(digits)
+        float(f"{minus}{_compiled(f'[^0-9{mark}]').sub('', digits).replace(',', '.')}e{exponent}")
+        if _compiled(shape).fullmatch(digits)
         else None
-        for mark, shape in ((".", _WITH_POINT), (",", _WITH_COMMA))
+        for mark, shape in _DIGITS_BY_MARK.items()
     )
     return None if point is None and comma is None else Reading(point, comma, after or unit or before or "")
 
@@ -98,7 +103,9 @@ def number_in(cell: Cell) -> Reading | None:
 def date_in(cell: Cell) -> Reading | None:
     if isinstance(cell, datetime.date):
         return Reading(days_of(cell), days_of(cell))
-    if isinstance(cell, float) or (found := next(filter(None, (d.fullmatch(cell) for d in _dates())), None)) is None:
+    if isinstance(cell, float) or len(cell) < len("1/1/20") or not _has_digit(cell):
+        return None
+    if (found := next(filter(None, (_compiled(date).fullmatch(cell) for date in _DATES)), None)) is None:
         return None
     year, day, word = int(found["year"]), int(found["day"]), found["month"].lower()
     month = int(word) if word.isdigit() else next((i for i, m in enumerate(_MONTHS, 1) if m.startswith(word)), 0)
@@ -118,6 +125,10 @@ def days_of(moment: datetime.date) -> float:
     if isinstance(moment, datetime.datetime):
         return (moment.replace(tzinfo=None) - EPOCH) / datetime.timedelta(1)
     return float((moment - EPOCH.date()).days)
+
+
+def _has_digit(text: str) -> bool:
+    return _compiled("[0-9]").search(text) is not None
 
 
 def _day(year: int, month: int, day: int, seconds: float) -> float | None:

@@ -13,16 +13,15 @@ from regdsl.formats.table import Cells, Choices, Table
 HEAD = 100  # the rows that are enough to tell the layout
 GAPS = "Skipped the empty {}s among the data."
 
-_TOTAL = re.compile(r"(grand\s+)?totals?\b", re.IGNORECASE)
-_CREDIT = re.compile(r"(sources?|notes?)\s*:", re.IGNORECASE)
-_RULE = re.compile(r"[-=:_]{3,}")
-_SCALE = re.compile(r"'?(1[,. ]?)?000(s|\s.*)?")
-_UNIT = re.compile(
-    r"[(\[].*[)\]]|\S{0,3}[%$€£¥°].*|in .+|.+ per .+"
+_TOTAL = r"(?i)(grand\s+)?totals?\b"
+_CREDIT = r"(?i)(sources?|notes?)\s*:"
+_RULE = r"[-=:_]{3,}"
+_SCALE = r"'?(1[,. ]?)?000(s|\s.*)?"  # '000s
+_UNIT = (
+    r"(?i)[(\[].*[)\]]|\S{0,3}[%$€£¥°].*|in .+|.+ per .+"
     r"|[a-zµ]{1,4}[23²³]?/[a-z]{1,5}[23²³]?|[kmµ]?g|[kcm]?m[23²³]?|[km]?l|lbs?"
     r"|(sq\.? ?)?ft|mph|[km]wh?|usd|eur|gbp|chf|pcs|hrs?|yrs?|min|sec|count|number|percent|index|yyyy.*|.+= ?100"
-    r"|(unit|year|month|week|day|hour|minute|second|dollar|euro|pound|thousand|million|billion|person|tonne)s?|inches",
-    re.IGNORECASE,
+    r"|(unit|year|month|week|day|hour|minute|second|dollar|euro|pound|thousand|million|billion|person|tonne)s?|inches"
 )
 
 
@@ -116,9 +115,9 @@ class Layout:
             short = len(filled) == 1 or len(rows[i].cells) < self.needed
             if not (short and self._is_word(filled[0]) and (self.needed > 1 or self.valued)):
                 break
-            if rows[i].apart or _CREDIT.match(text_in(filled[0])):
+            if rows[i].apart or re.match(_CREDIT, text_in(filled[0])):
                 end = i
-        if end > 1 and _TOTAL.match(label := text_in(rows[end - 1].filled[0])):
+        if end > 1 and re.match(_TOTAL, label := text_in(rows[end - 1].filled[0])):
             end -= not any(label in row.cells for row in rows[: end - 1])  # unless Total is one of the categories
         return list(rows[end:])
 
@@ -135,7 +134,9 @@ class Layout:
         cells = self._over_values(row)
         words = [text_in(cell) for cell in cells if self._is_word(cell)]
         values = [text_in(cell) for cell in cells if is_value(cell)]
-        return words if not values or (_are_units(words) and all(map(_SCALE.fullmatch, values))) else []
+        return (
+            words if not values or (_are_units(words) and all(re.fullmatch(_SCALE, value) for value in values)) else []
+        )
 
     def _over_values(self, row: Row) -> list[Cell]:
         return [row.cells[j] for j in self.valued if j < len(row.cells)]
@@ -208,7 +209,7 @@ class Layout:
         if {cell for row in rows[2:] if row.cells != second.cells for cell in row.cells}.issuperset(words):
             return False  # they are marks that the data use
         units = _are_units(words) or (not grouped and len(words) == len(second.filled) < len(top.filled))
-        units = units or all(_RULE.fullmatch(text_in(cell)) for cell in second.filled)
+        units = units or all(re.fullmatch(_RULE, text_in(cell)) for cell in second.filled)
         if not units and len(words) < 2:
             return False
         if grouped and not units and not told:
@@ -244,7 +245,7 @@ def _joined(headers: Sequence[str], second: Row) -> list[str]:
 
 def _are_units(words: Sequence[str]) -> bool:
     words = [word for word in words if word != "-"]
-    return 2 * sum(bool(_UNIT.fullmatch(word[:60])) for word in words) > len(words)
+    return 2 * sum(bool(re.fullmatch(_UNIT, word[:60])) for word in words) > len(words)
 
 
 def _run_of(cells: Sequence[Cell]) -> str | None:
@@ -269,7 +270,7 @@ def filled_rows(rows: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[Row]:
 
 
 def may_start_footer(label: str) -> bool:
-    return bool(_TOTAL.match(label) or _CREDIT.match(label))
+    return bool(re.match(_TOTAL, label) or re.match(_CREDIT, label))
 
 
 def footer_notes(footer: Sequence[Row]) -> list[str]:

@@ -1,7 +1,5 @@
 """What the readers hand to the step that names and types the columns, and what the user may tell them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -32,7 +30,7 @@ class Choices(NamedTuple):
     all_rows: bool = False  # the last rows are data, though they look like a total or notes
     as_written: bool = False  # EXPORT wrote it: one row of names, and then only data
 
-    def with_text(self, headers: Iterable[str]) -> Choices:
+    def with_text(self, headers: Iterable[str]) -> "Choices":
         return self._replace(known_text=self.known_text | {name_of(header).casefold() for header in headers})
 
     def is_text(self, header: str) -> bool:
@@ -55,7 +53,7 @@ class Cells(NamedTuple):
     codes: Integers  # for each row, its place in `distinct`
 
     @staticmethod
-    def of(cells: Iterable[Cell]) -> Cells:
+    def of(cells: Iterable[Cell]) -> "Cells":
         seen: dict[Cell, int] = {}
         codes = [seen.setdefault(cell, len(seen)) for cell in cells]
         return Cells(list(seen), np.array(codes, dtype=np.intp))

@@ -11,8 +11,7 @@ import numpy as np
 
 from regdsl.errors import Error, listed
 from regdsl.report import text
-from regdsl.report.figures import Figure
-from regdsl.report.items import Echo, Item, Later, Table
+from regdsl.report.items import Echo, Figure, Item, Later, Table
 from regdsl.report.strings import clean_lines
 from regdsl.writing import replacing
 

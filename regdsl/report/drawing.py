@@ -18,7 +18,8 @@ from matplotlib.axes import Axes
 from matplotlib.colors import to_rgb
 from matplotlib.ticker import MaxNLocator
 
-from regdsl.report.figures import Axis, Band, Bars, Box, Figure, Line, Mark, Panel, Points, Rule, Stems
+from regdsl.report.figures import Axis, Band, Bars, Box, Line, Mark, Panel, Points, Rule, Stems
+from regdsl.report.items import Figure
 from regdsl.report.strings import clean, clipped
 from regdsl.report.thinning import MOST_POINTS, Range, density, ranges, thinned, whole_numbers
 

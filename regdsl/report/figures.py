@@ -1,9 +1,7 @@
-"""A figure as data: the one description from which the terminal's plots and the image files are both drawn.
+"""A figure's panels: the one description from which the terminal's plots and the image files are both drawn.
 
 Marks of one `group` share a colour, and those with a `label` enter the legend. A missing value breaks a line.
 """
-
-from __future__ import annotations
 
 from collections.abc import Sequence
 from typing import NamedTuple, TypeAlias
@@ -90,16 +88,3 @@ class Panel(NamedTuple):
     y: Axis = Axis()
     title: str = ""
     grid: bool = False
-
-
-class Figure(NamedTuple):
-    panels: Sequence[Panel]  # row by row
-    title: str = ""
-    columns: int = 1
-    matrix: bool = False  # a scatter matrix, whose axes are labelled only along its outer edges
-
-    @property
-    def description(self) -> str:
-        """For a reader who cannot see it."""
-        labels = (axis.label for panel in self.panels for axis in (panel.y, panel.x))
-        return self.title or f"Plot of {', '.join(dict.fromkeys(filter(None, labels))) or 'the results'}"

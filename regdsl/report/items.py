@@ -1,16 +1,14 @@
 """What a command can show. Items hold data; the renderers decide how it looks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Sequence
-from typing import Literal, NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, Literal, NamedTuple, TypeAlias
 
-from regdsl.report.figures import Figure
+if TYPE_CHECKING:
+    from regdsl.report.figures import Panel
 
 Cell: TypeAlias = str | int | float | None  # None is an empty cell and NaN a missing value
-Style: TypeAlias = Literal[
-    "text", "number", "statistic", "correlation", "p", "stars", "estimate"
-]  # an estimate is 0.72** or (0.31)
+# An estimate is 0.72** or (0.31).
+Style: TypeAlias = Literal["text", "number", "statistic", "correlation", "p", "stars", "estimate"]
 
 
 class Echo(NamedTuple):
@@ -64,6 +62,19 @@ class Table(NamedTuple):
     styles: Sequence[Style] = ()  # by column; by default the first is text and the others are numbers
     footer: str = ""
     breaks: Sequence[int] = ()  # the rows that have a rule above them
+
+
+class Figure(NamedTuple):
+    panels: Sequence["Panel"]  # row by row
+    title: str = ""
+    columns: int = 1
+    matrix: bool = False  # a scatter matrix, whose axes are labelled only along its outer edges
+
+    @property
+    def description(self) -> str:
+        """For a reader who cannot see it."""
+        labels = (axis.label for panel in self.panels for axis in (panel.y, panel.x))
+        return self.title or f"Plot of {', '.join(dict.fromkeys(filter(None, labels))) or 'the results'}"
 
 
 Item: TypeAlias = Echo | Heading | Paragraph | Note | Verbatim | Facts | Glossary | Table | Figure

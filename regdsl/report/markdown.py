@@ -4,8 +4,7 @@ import re
 from collections.abc import Callable
 
 from regdsl.report import numbers
-from regdsl.report.figures import Figure
-from regdsl.report.items import Echo, Facts, Glossary, Heading, Item, Note, Paragraph, Table, Verbatim
+from regdsl.report.items import Echo, Facts, Figure, Glossary, Heading, Item, Note, Paragraph, Table, Verbatim
 from regdsl.report.strings import clean, clean_lines
 from regdsl.report.text import LEFT_ALIGNED, aligned, widest
 

@@ -9,7 +9,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from regdsl.report.canvas import Canvas, Pen
-from regdsl.report.figures import Axis, Box, Figure, Panel
+from regdsl.report.figures import Axis, Box, Panel
+from regdsl.report.items import Figure
 from regdsl.report.numbers import number
 from regdsl.report.strings import clean, clipped, length, padded, wrapped
 from regdsl.report.thinning import Range, ranges, whole_numbers

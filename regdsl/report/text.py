@@ -5,8 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from regdsl.report import numbers
-from regdsl.report.figures import Figure
-from regdsl.report.items import Facts, Glossary, Heading, Item, Note, Paragraph, Table, Verbatim
+from regdsl.report.items import Facts, Figure, Glossary, Heading, Item, Note, Paragraph, Table, Verbatim
 from regdsl.report.strings import clean, clean_lines, length, padded, wrapped
 
 WIDTH = 80

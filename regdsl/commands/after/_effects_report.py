@@ -10,8 +10,8 @@ from regdsl.commands.after._scenarios import Averages, described
 from regdsl.commands.shared.tables import estimates_table
 from regdsl.engine.inference import critical_value
 from regdsl.errors import counted
-from regdsl.report.figures import Axis, Band, Figure, Line, Mark, Panel, Points, Rule
-from regdsl.report.items import Heading, Item, Note, Paragraph, Table
+from regdsl.report.figures import Axis, Band, Line, Mark, Panel, Points, Rule
+from regdsl.report.items import Figure, Heading, Item, Note, Paragraph, Table
 from regdsl.runtime.fit import Fit
 
 

@@ -9,7 +9,8 @@ from regdsl.arrays import Vector
 from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
 from regdsl.commands.shared.strata import strata
 from regdsl.errors import Error, counted
-from regdsl.report.figures import Axis, Figure, Panel
+from regdsl.report.figures import Axis, Panel
+from regdsl.report.items import Figure
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Estimation
 from regdsl.runtime.options import FLAG, SAMPLE_OPTIONS, TEXT, Option

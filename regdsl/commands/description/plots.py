@@ -27,7 +27,8 @@ from regdsl.engine.inference import critical_value
 from regdsl.engine.least_squares import LeastSquares, least_squares
 from regdsl.engine.ordering import stable_order
 from regdsl.report import numbers
-from regdsl.report.figures import Axis, Band, Figure, Line, Mark, Panel, Points, Rule
+from regdsl.report.figures import Axis, Band, Line, Mark, Panel, Points, Rule
+from regdsl.report.items import Figure
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Estimation
 from regdsl.runtime.formulas import RowNumber, apply, as_series

@@ -21,8 +21,8 @@ from regdsl.engine.inference import critical_value
 from regdsl.engine.moments import extent
 from regdsl.engine.survival import Cox, Spells, Survivor, kaplan_meier, spells
 from regdsl.memory import require_memory
-from regdsl.report.figures import Axis, Band, Figure, Line, Mark, Panel
-from regdsl.report.items import Facts, Heading, Item, Table
+from regdsl.report.figures import Axis, Band, Line, Mark, Panel
+from regdsl.report.items import Facts, Figure, Heading, Item, Table
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
 from regdsl.runtime.fit import Estimation, Index

@@ -12,7 +12,8 @@ from regdsl.engine.diagnostics import Standardised
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.engine.orthonormal import orthonormal
 from regdsl.memory import require_memory
-from regdsl.report.figures import Axis, Figure, Mark, Panel, Points, Rule
+from regdsl.report.figures import Axis, Mark, Panel, Points, Rule
+from regdsl.report.items import Figure
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import RowNumber
 from regdsl.runtime.registry import Statement

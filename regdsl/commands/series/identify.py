@@ -13,8 +13,8 @@ from regdsl.engine import serial
 from regdsl.engine.inference import critical_value
 from regdsl.errors import counted
 from regdsl.report import numbers
-from regdsl.report.figures import Axis, Figure, Line, Panel, Rule, Stems
-from regdsl.report.items import Facts, Heading, Item, Note, Paragraph, Table
+from regdsl.report.figures import Axis, Line, Panel, Rule, Stems
+from regdsl.report.items import Facts, Figure, Heading, Item, Note, Paragraph, Table
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Estimation
 from regdsl.runtime.options import FLAG, NUMBER, SAMPLE_OPTIONS, TERM, Option

@@ -9,8 +9,8 @@ import numpy as np
 from regdsl.arrays import Vector
 from regdsl.errors import Error, Span, listed
 from regdsl.report.document import write_image
-from regdsl.report.figures import Bars, Figure
-from regdsl.report.items import Paragraph
+from regdsl.report.figures import Bars
+from regdsl.report.items import Figure, Paragraph
 from regdsl.runtime.options import FLAG, PATH, Kind, Option
 from regdsl.runtime.paths import output_path
 from regdsl.runtime.registry import Statement
