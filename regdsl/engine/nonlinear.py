@@ -12,7 +12,7 @@ import numpy as np
 from regdsl import progress
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Readable, Rows
-from regdsl.engine.compression import block_root
+from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.optimiser import Iteration, NoMaximumError, Settings
 from regdsl.engine.triangles import triangle
 
@@ -58,6 +58,7 @@ class Local(NamedTuple):
     noise: float  # the length of the residuals' rounding errors
     lengths: Vector  # of the derivatives
     flat: Matrix  # a row for each direction, in those lengths, that changes no fitted value
+    delicate: bool  # whether the derivatives are so nearly dependent as to call for QR
 
     @property
     def blur(self) -> float:
@@ -107,11 +108,11 @@ def _descend(curve: Curve, here: Local, units: Vector, settings: Settings, advan
         step, full = _step(here, units, radius)
         moved = here.root @ step
         expected, length = float(moved @ (2 * here.target - moved)), float(np.linalg.norm(step / units))
-        trial = _local(curve, here.params + step)
+        trial = _local(curve, here.params + step, here.delicate)
         if expected > here.blur:
             if len(trace) > _CRAWL and here.error_sum - 0.75 * expected < trial.error_sum < math.inf:
                 # In a curved valley a long step climbs the wall, and a short one more comes back to the floor.
-                mended = _local(curve, trial.params + _step(trial, units, length / 4)[0])
+                mended = _local(curve, trial.params + _step(trial, units, length / 4)[0], here.delicate)
                 trial = mended if mended.error_sum < trial.error_sum else trial
             ratio, idle = (here.error_sum - trial.error_sum) / expected, 0
         else:  # the error sum cannot show so small a gain, but the gradient can
@@ -164,24 +165,39 @@ def _step(here: Local, units: Vector, radius: float) -> tuple[Vector, bool]:
     return units * (parts @ right), False
 
 
-def _local(curve: Curve, params: Vector) -> Local:
-    count = len(params)
-    found, y_squares = curve.rows.reduce(partial(_triangle, curve, params), curve.width, _stacked)
+def _local(curve: Curve, params: Vector, by_qr: bool = False) -> Local:
+    """From the cross products while that loses few digits, and otherwise by QR."""
+    count, reduced = len(params), partial(curve.rows.reduce, width=curve.width)
+    if by_qr:
+        found, y_squares = reduced(partial(_triangle, curve, params), combine=_stacked)
+    else:
+        products, y_squares = reduced(partial(_products, curve, params))
+        try:
+            found = np.linalg.cholesky(products).T if np.isfinite(products).all() else products
+        except np.linalg.LinAlgError:
+            return _local(curve, params, by_qr=True)
     error_sum = float(found[:, -1] @ found[:, -1])
     root, target = found[:count, :count], found[:count, -1]
     lengths = np.linalg.norm(root, axis=0)
     if not math.isfinite(error_sum + lengths.sum()):
-        return Local(params, root, target, math.inf, math.inf, 0.0, lengths, np.empty((0, count)))
+        return Local(params, root, target, math.inf, math.inf, 0.0, lengths, np.empty((0, count)), False)
     noise = _EPSILON * (math.sqrt(y_squares) + math.sqrt(error_sum) + float(lengths @ np.abs(params)))
     lengths = np.where(lengths > 1e-150, lengths, 1.0)
     left, sizes, right = np.linalg.svd(root / lengths)
-    along = (target @ left)[sizes > _SINGULAR]
-    return Local(params, root, target, error_sum, float(along @ along), noise, lengths, right[sizes <= _SINGULAR])
+    if (delicate := sizes[-1] ** 2 < 1 / MOST_INFLATION) and not by_qr:
+        return _local(curve, params, by_qr=True)
+    along, flat = (target @ left)[sizes > _SINGULAR], right[sizes <= _SINGULAR]
+    return Local(params, root, target, error_sum, float(along @ along), noise, lengths, flat, delicate)
+
+
+def _products(curve: Curve, params: Vector, start: int, stop: int) -> tuple[Matrix, float]:
+    lines, y_squares = curve.block(params, start, stop)
+    return np.dot(lines, lines.T), y_squares
 
 
 def _triangle(curve: Curve, params: Vector, start: int, stop: int) -> tuple[Matrix, float]:
     lines, y_squares = curve.block(params, start, stop)
-    return block_root(lines), y_squares
+    return triangle(lines.T), y_squares
 
 
 def _stacked(a: tuple[Matrix, float], b: tuple[Matrix, float]) -> tuple[Matrix, float]:
