@@ -226,6 +226,8 @@ def test_each_effect_may_have_a_scenario_of_its_own(model):
         apart.append(reg["partials"].reshape(3 if model == "MLOGIT" else 1, -1, 2))
     reg.run("PARTIALS ; Effects: x & z = -1(1)1 / z / v | x = 1/4,1/2 / x ; Plot $")
     assert reg["partials"] == pytest.approx(np.hstack(apart).reshape(-1, 2))
+    reg.run("CALC ; k = 1 $ PARTIALS ; Effects: x & z = -k(k)k+0 / z, v | x = .25,.5 / x $")
+    assert reg["partials"] == pytest.approx(np.hstack(apart).reshape(-1, 2))
 
 
 def test_wald_takes_the_kept_s_for_the_estimate_of_sigma(reg):

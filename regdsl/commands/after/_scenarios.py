@@ -66,17 +66,28 @@ def groups_of(scope: Scope, model: Variables, parts: Sequence[Node]) -> list[tup
 
 def _without_effects(scope: Scope, model: Variables, node: Any) -> tuple[Any, list[Node]]:
     """The grammar reads 60 / v as a division. No value is divided by a variable, so v begins the next effects."""
-    if isinstance(node, Phrase):
-        last, later = _without_effects(scope, model, node.parts[-1])
-        return node._replace(parts=(*node.parts[:-1], last)), later
-    if isinstance(node, Binary) and node.operator == "/":
-        has_rows = isinstance(node.right, Name) and isinstance(
-            scope.workspace.find(node.right.key), Namelist | Variable
-        )
-        if has_rows or model.find(scope, node.right):
-            value, later = _without_effects(scope, model, node.left)
-            return value, [*later, node.right]
+    match node:
+        case Phrase(parts=parts):
+            for i, part in enumerate(parts):
+                value, later = _without_effects(scope, model, part)
+                if later:  # and so do any after a comma
+                    more = [each for rest in parts[i + 1 :] for each in _between_slashes(rest)]
+                    return node._replace(parts=(*parts[:i], value)), later + more
+        case Binary("/", left, right) if model.find(scope, right) or _is_data(scope, right):
+            value, later = _without_effects(scope, model, left)
+            return value, [*later, right]
+        case Binary("+" | "-", _, right):
+            value, later = _without_effects(scope, model, right)
+            return node._replace(right=value), later
     return node, []
+
+
+def _is_data(scope: Scope, node: Node) -> bool:
+    return isinstance(node, Name) and isinstance(scope.workspace.find(node.key), Namelist | Variable)
+
+
+def _between_slashes(node: Node) -> list[Node]:
+    return [*_between_slashes(node.left), node.right] if isinstance(node, Binary) and node.operator == "/" else [node]
 
 
 def settings_of(scope: Scope, model: Variables, parts: Sequence[Phrase]) -> list[Setting]:
