@@ -45,7 +45,7 @@ class _QuasiChanges(NamedTuple):
 
     def read(self, start: int, stop: int) -> Vector:
         values = self.column.read(max(start - 1, 0), stop)
-        changes = values[:-1] + np.diff(values) / (1 - self.rho)
+        changes = values[:-1] + (values[1:] - values[:-1]) * (1 / (1 - self.rho))
         return changes if start else np.append(values[:1], changes)
 
 

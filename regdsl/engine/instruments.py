@@ -84,13 +84,12 @@ class FirstStage(NamedTuple):
         return (self._least_ratio(self.partial[:, :-1]) - 1) * self.df / self.outside
 
     def kappa(self) -> float:
-        """LIML's k."""
-        return self._least_ratio(self.partial) if self.outside >= self.partial.shape[1] else 1.0
+        """LIML's k. It makes no difference if no term is endogenous."""
+        return self._least_ratio(self.partial) if self.outside >= self.partial.shape[1] > 1 else 1.0
 
     def _least_ratio(self, columns: Matrix) -> float:
-        explained = self.instruments.axes.T @ np.linalg.qr(columns)[0]
-        least = float(np.linalg.eigvalsh(explained.T @ explained)[0])
-        return 1 / (1 - max(least, 0.0)) if least < 1 else math.inf
+        """Of a combination's sum of squares to what the instruments leave of it."""
+        return float(np.linalg.norm(self.instruments.residuals(np.linalg.qr(columns)[0]), 2) ** -2)
 
 
 def equation_of(space: Space, y: int, terms: Span, instruments: Span | None) -> Equation:

@@ -105,7 +105,7 @@ def hausman(distance: Vector, consistent: Matrix, efficient: Matrix) -> Test:
     if not len(distance):
         return Test(math.nan, 0)
     units = np.sqrt(consistent.diagonal())
-    roots, vectors = np.linalg.eigh((consistent - efficient) / np.outer(units, units))
+    roots, vectors = np.linalg.eigh(np.nan_to_num((consistent - efficient) / np.outer(units, units)))
     statistic = np.square((distance / units) @ vectors) @ (1 / roots) if roots[0] > 1e-11 else math.nan
     return Test(float(statistic), len(distance))
 

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -51,7 +49,8 @@ class Changes(NamedTuple):
     column: Readable
 
     def read(self, start: int, stop: int) -> Vector:
-        return np.diff(self.column.read(start, stop + 1))
+        values = self.column.read(start, stop + 1)
+        return values[1:] - values[:-1]
 
 
 class _Trend:
@@ -101,18 +100,14 @@ def dickey_fuller(rows: Rows, column: Readable, lags: int, trend: bool) -> Least
 
 def dickey_fuller_points(size: int, trend: bool) -> list[float]:
     """The critical values at 1%, 5% and 10%."""
-    return [_polynomial(point, 1 / size) for point in _CRITICAL[trend]]
+    return [float(np.polyval(point[::-1], 1 / size)) for point in _CRITICAL[trend]]
 
 
 def dickey_fuller_p(statistic: float, trend: bool) -> float:
     (least, middle, most), lower, upper = _P_VALUES[trend]
     if not least <= statistic <= most:
         return float(statistic > most)
-    return float(scipy.special.ndtr(_polynomial(lower if statistic <= middle else upper, statistic)))
-
-
-def _polynomial(coefficients: Sequence[float], at: float) -> float:
-    return math.fsum(coefficient * at**power for power, coefficient in enumerate(coefficients))
+    return float(scipy.special.ndtr(np.polyval((lower if statistic <= middle else upper)[::-1], statistic)))
 
 
 def _windows(scores: Step[Matrix], places: Step[Where], width: int, size: int, start: int, stop: int) -> Matrix:

@@ -9,6 +9,7 @@ import numpy as np
 
 from regdsl.arrays import Integers, Vector
 from regdsl.columns import Column
+from regdsl.engine.ordering import stable_order
 from regdsl.errors import Error
 
 _DECIMALS = 8  # of a time: unrounded, 1.1 - 1 would not meet 0.1
@@ -60,7 +61,9 @@ class Panel(_Declared):
 
     @cached_property
     def _sorted(self) -> tuple[Integers, Vector]:
-        """The rows that have a group and a time, and those as complex numbers, which sort by the one and the other."""
-        stamps = self.group.values + 1j * (0.0 if self.time is None else self.time.values.round(_DECIMALS))
-        order = np.argsort(stamps, kind="stable")[: np.count_nonzero(~np.isnan(stamps))]
-        return order, stamps[order] + (1j * np.arange(len(order)) if self.time is None else 0.0)
+        """The rows that have a group and a time, in that order; and those two as a complex number, which sorts so."""
+        group = self.group.values
+        time = np.zeros(len(group)) if self.time is None else self.time.values.round(_DECIMALS)
+        order = stable_order([group, time])
+        order = order[~np.isnan(group + time)[order]]
+        return order, group[order] + 1j * (np.arange(len(order)) if self.time is None else time[order])

@@ -174,6 +174,8 @@ def _between(given: Statement, grouped: Grouped) -> tuple[Fit, Report]:
         weights = groups.totals / groups.counts
         weights /= weights.mean()
     solved = summed(used.rows, [*posed.x, posed.y], used.weights, [groups]).between(0, weights)
+    if not solved.x:
+        raise given.error("Rhs", "every term has a mean of 0 in each group, so there is nothing to estimate")
     if groups.size <= len(solved.x):
         message = f"the between regression has {counted(len(posed.x), 'term')} and only {groups.size:,} groups"
         raise Error(message, "it needs more groups than terms")
