@@ -78,6 +78,11 @@ def test_levels_that_the_effects_absorb_are_omitted(model):
         assert_allclose(sparse[name], dense[name], 1e-6, 1e-8)
 
 
+def test_the_f_test_finds_the_constant_that_a_category_spans():
+    sparse, dense = assert_same_as_variables("REGRESS ; Lhs = y ; Rhs = @,x ; Str = id ; Means ; Robust")
+    assert sparse["fstat"] == pytest.approx(dense["fstat"])
+
+
 def test_predictions_have_the_errors_of_a_regression_on_all_the_indicators():
     predict = "PREDICT ; x = 1 ; p = 2 ; g = 0,7 ; id = 3 ; t = 4 $"
     absorbed, plain = (

@@ -90,6 +90,14 @@ def test_cls_is_the_model_with_the_restriction_substituted(verb, options):
     assert reg["teststat"] == pytest.approx(run(frame, f"{verb} ; {MODEL} {options} ; Test: x + p = 2 $")["teststat"])
 
 
+def test_liml_is_least_squares_where_the_instruments_span_both_sides():
+    reg, plain = (
+        run(simulated(), f"{verb} ; Lhs = (x+z1) ; Rhs = One,x $")
+        for verb in ("LIML ; Dfc ; Inst = One,x,z1", "REGRESS")
+    )
+    same(reg, plain["b"].ravel(), np.sqrt(np.diag(plain["varb"])))
+
+
 def test_without_a_constant():
     frame = simulated() + 1
     found = IV2SLS.from_formula("y ~ 0 + x + [p ~ z1 + z2]", frame).fit(cov_type="robust")

@@ -328,6 +328,24 @@ def test_pds_refuses_a_sample_whose_runs_would_mix_the_groups():
         run(frame, f"DRAW ; N = 140 $ {model} ; Pds = 7 $")
 
 
+@pytest.mark.parametrize("options", ["", "; Wts = w ; Robust", "; Cluster = firm", "; Cls: a + c = -1"])
+@pytest.mark.parametrize("verb", ["REGRESS", "2SLS ; Dfc ; Inst = a,a^2,c,w@"])
+def test_average_predictions_have_the_errors_of_a_regression_on_indicators(verb, options):
+    model = f"{verb} ; Lhs = y ; Rhs = a,a^2,c@ {options}"
+    absorbed = run(simulated(), f"{model.replace('@', '')} ; Absorb = id,t $")
+    plain = run(simulated(), f"{model.replace('@', ',One,#id,#t')} $")
+    for scenario in ("", "; Scenario: & a = 0,2", "; Means"):
+        for reg in (absorbed, plain):
+            reg.run(f"SIMULATE {scenario} $")
+        assert_allclose(absorbed["simulate"], plain["simulate"], 1e-7)
+
+
+@pytest.mark.parametrize(("options", "scenario"), [("; Cluster = id", "& a = 1"), ("", "@ firm = 2"), ("", "& id = 2")])
+def test_an_average_prediction_has_no_error_where_that_of_its_effects_is_unknown(options, scenario):
+    reg = run(simulated(), f"REGRESS ; Lhs = y ; Rhs = a ; Absorb = id {options} $ SIMULATE ; Scenario: {scenario} $")
+    assert np.isnan(reg["simulate"]).tolist() == [[False, True]]
+
+
 def test_what_follows_fixed_effects_includes_them():
     frame = simulated()
     reg = run(frame, "REGRESS ; Lhs = y ; Rhs = a ; Str = id ; Fixed ; Table = m1 $")
@@ -354,6 +372,7 @@ def test_what_follows_fixed_effects_includes_them():
         ("Rhs = a ; Str = w ; Fixed", "fit all 158 rows exactly"),
         ("Rhs = a ; Str = (a>-99) ; Fixed", "only one value"),
         ("Rhs = One,a,c,w ; Str = (id>9) ; Means", "only 2 groups"),
+        ("Rhs = (0*a) ; Str = id ; Means", "nothing to estimate"),
         ("Rhs = One,a ; Str = id ; Means ; Cluster = t", "cuts through a group"),
         ("Rhs = One,a ; Pds = 2 ; Cluster = id", "Newey and West"),
         ("Rhs = a ; Str = id ; Panel ; Cls: a = 1", "needs one estimator"),

@@ -39,6 +39,14 @@ def poorly_connected(reach: int | None, rows: int = ROWS) -> pd.DataFrame:
     return _outcome(random, worker=np.arange(rows) // 10 + 1, firm=firm.ravel() + 1)
 
 
+def untidy(rows: int = ROWS) -> pd.DataFrame:
+    """In no order, with far-flung ids, missing values, weights, and terms in very different units."""
+    frame, random = balanced(rows).sample(frac=1, random_state=7), np.random.default_rng(7)
+    frame["worker"] *= 1_000_003
+    holes = frame["x1"].where(random.random(rows) > 0.1)
+    return frame.assign(x1=holes, x2=1e3 * frame["x2"] + 1e5, x3=1e-3 * frame["x3"], w=random.uniform(1, 3, rows))
+
+
 def instrumented() -> pd.DataFrame:
     random = np.random.default_rng(4)
     x, z, u = random.normal(size=(ROWS, 8)), random.normal(size=(ROWS, 4)), random.normal(size=ROWS)
@@ -87,6 +95,20 @@ CASES = [
             ),
             "linearmodels": python(_panel_ols, 1),
         },
+    ),
+    Case(
+        "Fixed effects, 1,000,000 shuffled rows with holes, weights and mixed units",
+        1,
+        untidy,
+        ours("REGRESS ; Lhs = y ; Rhs = x* ; Str = worker ; Fixed ; Wts = w ; Cluster = worker $"),
+        {"fixest": r(f"feols({_TERMS} | worker, d, cluster = ~worker, weights = ~w, lean = TRUE)", _FIXEST, repeats=2)},
+    ),
+    Case(
+        "Fixed effects, 20,000 rows with 500 indicators",
+        1,
+        partial(well_mixed, 20_000),
+        ours("REGRESS ; Lhs = y ; Rhs = x*,#firm ; Absorb = worker ; Cluster = worker $", repeats=2),
+        {"fixest": r(f"feols({_TERMS} + i(firm) | worker, d, cluster = ~worker, lean = TRUE)", _FIXEST, repeats=1)},
     ),
     Case(
         "Absorb, 50,000 and 500 levels, clustered",

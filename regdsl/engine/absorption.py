@@ -16,13 +16,14 @@ import scipy
 
 from regdsl import progress
 from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.blends import Sparse, dense, on_rows, stand_in
+from regdsl.engine.blends import Sparse, fit_any
 from regdsl.engine.blocks import ONES, Readable, Rows
 from regdsl.engine.compression import compress
 from regdsl.engine.effects import Effects, at_once, crosstab, gram, largest_first
+from regdsl.engine.indicators import dense
 from regdsl.engine.least_squares import LeastSquares, solve
 from regdsl.engine.removal import Removal, Sums, level_sums, lines_times
-from regdsl.engine.spans import independent
+from regdsl.engine.spans import beyond_noise
 from regdsl.errors import Error
 from regdsl.memory import require_memory
 
@@ -96,12 +97,14 @@ def sweep(rows: Rows, sets: Sequence[Effects], columns: Sequence[Readable], weig
 
 def within(rows: Rows, swept: Swept, weights: Readable | None) -> LeastSquares:
     """Least squares of the last column on the others. The first, ONES, stands for the mean of all the effects."""
-    few, (*x, y), their_weights = stand_in(rows, swept.columns, weights)
-    compressed = compress(few, [*x, y], their_weights)
-    kept, dependences = independent(compressed.take(range(len(x))), swept.noise[:-1])
-    fit = solve(compressed.take([*kept, len(x)]), few, [x[j] for j in kept], y, their_weights)
-    basis = fit.basis._replace(kept=[kept[j] for j in fit.basis.kept], dependences=dependences)
-    return on_rows(fit._replace(basis=basis), rows, swept.columns, weights)
+    return fit_any(rows, swept.columns, weights, partial(_solved, swept.noise[:-1]))
+
+
+def _solved(noise: Vector, rows: Rows, x: Sequence[Readable], y: Readable, weights: Readable | None) -> LeastSquares:
+    compressed = compress(rows, [*x, y], weights)
+    kept, dependences = beyond_noise(compressed.take(range(len(x))), noise)
+    fit = solve(compressed.take([*kept, len(x)]), rows, [x[j] for j in kept], y, weights)
+    return fit._replace(basis=fit.basis._replace(kept=[kept[j] for j in fit.basis.kept], dependences=dependences))
 
 
 def _connect(table: Sparse, pair: tuple[int, int]) -> Linked:

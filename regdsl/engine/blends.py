@@ -7,7 +7,7 @@ costs about what one column does, however many levels there are.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial, reduce
 from typing import Any, NamedTuple
 
@@ -17,11 +17,12 @@ import scipy
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import ONES, Readable, Rows, Step, Stored, gather
 from regdsl.engine.compression import compress
-from regdsl.engine.indicators import Family
+from regdsl.engine.indicators import Family, dense
 from regdsl.engine.least_squares import LeastSquares, least_squares
 from regdsl.memory import require_memory
 
 Sparse = Any  # an array of SciPy's
+Solver = Callable[[Rows, Sequence[Readable], Readable, Readable | None], LeastSquares]
 
 _DEPENDENT = 1e-11  # what the other indicators leave of one's sum of squares, beside the size of its terms
 _LONG_ROW = 50  # entries; squaring a sparse matrix costs the square of this in each row
@@ -48,9 +49,6 @@ class Blend(NamedTuple):
         matrix = indicators(family.groups.codes(0, rows.size), family.groups.size)[:, present]
         return Blend(family.places[present].tolist(), [matrix], np.zeros(len(present)))
 
-    def others(self, count: int) -> list[int]:
-        return sorted(set(range(count)) - set(self.places))
-
     def into(self, columns: Sequence[Readable]) -> list[Readable]:
         """The columns, with its own in their places."""
         own = {place: Blended(self, line) for line, place in enumerate(self.places)}
@@ -65,7 +63,7 @@ class Blend(NamedTuple):
         return reduce(lambda sums, factor: factor.T @ sums, [first, *self.factors[1:]], values)
 
     def squared(self, first: Sparse) -> Matrix:
-        """Z'Z, likewise."""
+        """Z'Z, likewise. The products go in the cheaper order, and turn dense once they are well filled."""
         rest = list(self.factors[1:])
         if rest and first.nnz > _LONG_ROW * first.shape[0]:
             first = first @ rest.pop(0)
@@ -96,6 +94,11 @@ class Blended(NamedTuple):
         return values
 
 
+def outside(blend: Blend | None, count: int) -> list[int]:
+    """The places of the other columns, among so many."""
+    return sorted(set(range(count)) - set(blend.places if blend else ()))
+
+
 def is_blended(columns: Sequence[Readable]) -> bool:
     return any(isinstance(column, Blended) for column in columns)
 
@@ -105,18 +108,12 @@ def indicators(codes: Vector, size: int) -> Sparse:
     return scipy.sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), size))
 
 
-def dense(matrix: Sparse) -> Matrix:
-    return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
-
-
-def fit_any(rows: Rows, columns: Sequence[Readable], weights: Readable | None) -> LeastSquares:
+def fit_any(
+    rows: Rows, columns: Sequence[Readable], weights: Readable | None, solver: Solver = least_squares
+) -> LeastSquares:
     """Least squares of the last column on the others."""
     few, (*x, y), their_weights = stand_in(rows, columns, weights)
-    return on_rows(least_squares(few, x, y, their_weights), rows, columns, weights)
-
-
-def on_rows(fit: LeastSquares, rows: Rows, columns: Sequence[Readable], weights: Readable | None) -> LeastSquares:
-    """A fit to a stand-in, as a fit to the data."""
+    fit = solver(few, x, y, their_weights)
     return fit._replace(rows=rows, x=[columns[j] for j in fit.basis.kept], y=columns[-1], weights=weights)
 
 
@@ -128,6 +125,7 @@ def stand_in(
         return rows, columns, weights
     w = (weights or ONES).read(0, rows.size)
     means, root = _means_and_root(rows, columns, w)
+    # Each line of the root is added to the means and taken from them, which leaves the means as they are.
     lines = means[:, None] + np.hstack([root.T, -root.T]) * math.sqrt(len(root) / w.sum())
     few = [ONES if column is ONES else Stored(line) for column, line in zip(columns, lines, strict=True)]
     return Rows(2 * len(root)), few, Stored(np.full(2 * len(root), w.sum() / (2 * len(root))))
@@ -138,7 +136,7 @@ def combined(rows: Rows, columns: Sequence[Readable], centre: Vector, combinatio
     if (blend := Blend.among(rows, columns)) is None:
         return partial(_combined, columns, centre, combinations.T.copy())
     require_memory(blend.factors[0].shape[1] * combinations.shape[1], "this model, beside so large a category,")
-    others, own = blend.others(len(columns)), combinations[blend.places]
+    others, own = outside(blend, len(columns)), combinations[blend.places]
     rest = partial(_combined, [columns[j] for j in others], centre[others], combinations[others].T.copy())
     return partial(_with_blend, rest, blend.factors[0], blend.inner(own), (blend.offsets - centre[blend.places]) @ own)
 
@@ -162,12 +160,13 @@ def _means_and_root(rows: Rows, columns: Sequence[Readable], w: Vector) -> tuple
     """
     blend = Blend.among(rows, columns)
     assert blend is not None
-    first, others, total = blend.factors[0], blend.others(len(columns)), w.sum()
+    first, others, total = blend.factors[0], outside(blend, len(columns)), w.sum()
     x = gather([columns[j] for j in others], 0, rows.size)
     means, centres = np.empty(len(columns)), blend.products(first, w) / total
     means[others], means[blend.places] = x @ w / total, centres + blend.offsets
     x -= means[others, None]
 
+    # Cholesky with pivots stops at the rank, so an indicator that the others span leaves exactly nothing.
     units = np.sqrt(blend.sizes(w)).clip(1e-150)
     products = blend.squared(scipy.sparse.diags_array(np.sqrt(w)) @ first) - total * np.outer(centres, centres)
     upper, order, rank, _ = scipy.linalg.lapack.dpstrf(products / np.outer(units, units), _DEPENDENT)
@@ -175,7 +174,8 @@ def _means_and_root(rows: Rows, columns: Sequence[Readable], w: Vector) -> tuple
     upper = np.triu(upper[:rank]) * units[order]
 
     solved = partial(scipy.linalg.solve_triangular, upper[:, :rank])
-    along, slopes = solved(blend.products(first, (x * w).T)[order[:rank]], trans="T"), np.zeros((len(units), len(x)))
+    along = solved(blend.products(first, (x * w).T)[order[:rank]], trans="T")
+    slopes = np.zeros((len(units), len(x)))
     slopes[order[:rank]] = solved(along)
     x -= (first @ blend.inner(slopes)).T
     root = np.zeros((rank + len(x), len(columns)))

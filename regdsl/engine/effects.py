@@ -12,6 +12,7 @@ from regdsl.arrays import Integers, Mask, Vector
 from regdsl.engine.blends import Sparse
 from regdsl.engine.blocks import Readable, Rows, Stored, threads
 from regdsl.engine.groups import Grouping
+from regdsl.engine.ordering import dense_ranks
 
 _FEW_ROWS = 50_000  # too few to repay the start of threads
 
@@ -27,15 +28,14 @@ class Effects(NamedTuple):
         return len(self.levels)
 
 
-def effects_of(rows: Rows, groups: Grouping, weights: Readable | None) -> Effects:
-    return _tallied(groups.levels, groups.codes(0, rows.size), weights)
-
-
-def fewer(effects: Effects, kept: Mask, weights: Readable | None) -> Effects:
-    """The same on some of the rows, to which `weights` belong."""
-    codes = effects.codes[kept]
-    present = np.bincount(codes, minlength=effects.size) > 0
-    return _tallied(effects.levels[present], (np.cumsum(present) - 1).take(codes), weights)
+def effects_of(rows: Rows, ids: Readable, weights: Readable | None) -> Effects:
+    values = ids.read(0, rows.size)
+    codes = dense_ranks(values)
+    counts = np.bincount(codes)
+    levels = np.empty(len(counts))
+    levels[codes] = values
+    totals = counts.astype(float) if weights is None else np.bincount(codes, weights.read(0, rows.size))
+    return Effects(levels, codes, counts, totals)
 
 
 def as_grouping(effects: Effects) -> Grouping:
@@ -110,12 +110,6 @@ def nested(effects: Effects, clusters: Grouping) -> bool:
 def repeated_pair(a: Effects, b: Effects) -> Integers:
     """The rows of the first pair of levels that occurs more than once, if any does."""
     pairs = a.codes * b.size + b.codes
-    ordered = np.sort(pairs, kind="stable" if (pairs[1:] >= pairs[:-1]).all() else None)
+    ordered = np.sort(pairs)
     again = ordered[1:][ordered[1:] == ordered[:-1]]
     return np.flatnonzero(pairs == again[0]) if len(again) else again
-
-
-def _tallied(levels: Vector, codes: Integers, weights: Readable | None) -> Effects:
-    counts = np.bincount(codes)
-    totals = counts.astype(float) if weights is None else np.bincount(codes, weights.read(0, len(codes)))
-    return Effects(levels, codes, counts, totals)

@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blends import Sparse, dense, fit_any, orthonormal
+from regdsl.engine.blends import Sparse, fit_any, orthonormal, outside
 from regdsl.engine.blocks import ONES, Readable, Rows, Stored
 from regdsl.engine.effects import Effects, crosstab, largest_first
+from regdsl.engine.indicators import dense
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.engine.removal import Removal, Scaled, Sums, level_sums, lines_times
 from regdsl.engine.statistic import Test
@@ -35,8 +36,7 @@ class Summed(NamedTuple):
     def between(self, which: int, weights: Vector | None) -> LeastSquares:
         """Least squares on the means of each level."""
         effects, means, blend = self.sets[which], self.means(which), self.sums.blend
-        columns = list(self.columns)
-        plain = blend.others(len(columns)) if blend else list(range(len(columns)))
+        columns, plain = list(self.columns), outside(blend, len(self.columns))
         rounding = 1e-12 * self.sums.spreads / math.sqrt(effects.totals.sum())
         for j, line in zip(plain, dense(means[:, plain]).T, strict=True):
             if columns[j] is not ONES:  # a term that was centred in each group leaves only rounding
@@ -79,9 +79,8 @@ def generalised(data: Summed, ratios: Vector) -> LeastSquares:
     if theta.max() > _NEARLY_FIXED:
         blend = None
     if len(data.sets) == 2:
-        return fit_any(
-            data.rows, _two_way(data, large, theta, ratios[1 - large]).net(data.columns, blend), data.weights
-        )
+        removal = _two_way(data, large, theta, ratios[1 - large])
+        return fit_any(data.rows, removal.net(data.columns, blend), data.weights)
     # Dividing each row by 1 - theta and weighting it back keeps the constant a constant, which the solver likes.
     net = Removal.one_way(groups, data.means(0, theta)).net(data.columns, blend, 1 / (1 - theta))
     columns = [ONES if column is ONES else each for column, each in zip(data.columns, net, strict=True)]

@@ -13,9 +13,10 @@ import numpy as np
 import scipy
 
 from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.blends import Blend, Sparse, dense, indicators
+from regdsl.engine.blends import Blend, Sparse, indicators, outside
 from regdsl.engine.blocks import ONES, Readable, Rows
 from regdsl.engine.effects import Effects, at_once
+from regdsl.engine.indicators import dense
 
 
 class Sums(NamedTuple):
@@ -40,10 +41,6 @@ class Removal(NamedTuple):
     def one_way(effects: Effects, own: Matrix | Sparse) -> Removal:
         return Removal([effects], own, np.empty((effects.size, 0)), np.empty((0, own.shape[1])))
 
-    def tables(self, chosen: Sequence[int]) -> list[Matrix]:
-        """For each set, levels by the chosen columns."""
-        return self._by_set(dense(self.own[:, chosen]), self.rest[:, chosen])
-
     def of_combination(self, weights: Vector) -> list[Vector]:
         return self._by_set(self.own @ weights, self.rest @ weights)
 
@@ -55,20 +52,23 @@ class Removal(NamedTuple):
 
     def net(self, columns: Sequence[Readable], blend: Blend | None, scales: Vector | None = None) -> list[Readable]:
         """The columns less these values; then, perhaps, times a scale for each level of the first set."""
-        plain, net = blend.others(len(columns)) if blend else list(range(len(columns))), list(columns)
+        plain, net = outside(blend, len(columns)), list(columns)
         codes = [each.codes for each in self.sets]
-        for j, *values in zip(plain, *(table.T.copy() for table in self.tables(plain)), strict=True):
+        tables = self._by_set(dense(self.own[:, plain]), self.rest[:, plain])
+        for j, *values in zip(plain, *(table.T.copy() for table in tables), strict=True):
             net[j] = _Net(columns[j], codes, values)
             net[j] = net[j] if scales is None else Scaled(net[j], codes[0], scales)
         return self._blended(blend, scales).into(net) if blend else net
 
     def _by_set(self, own: Matrix, rest: Matrix, levels: Integers | None = None) -> list[Matrix]:
+        """A table of values for each set. `own` is of all the first set's levels, or else of these."""
         if not len(rest):
             return [own]
         through = (self.shares if levels is None else self.shares[levels]) @ rest
         return [own - through, *np.split(rest, np.cumsum([each.size for each in self.sets[1:-1]], dtype=int))]
 
     def _blended(self, blend: Blend, scales: Vector | None) -> Blend:
+        """The first factor holds the indicators of the category and of every set; the others subtract the effects."""
         sparse, count = scipy.sparse, len(blend.places)
         first = sparse.hstack([*blend.factors, *(indicators(each.codes, each.size) for each in self.sets)], "csr")
         if scales is not None:
@@ -109,7 +109,7 @@ def level_sums(
 ) -> Sums:
     """There is a job for each column, since blocks of rows would each need a table of all the levels."""
     blend, whole = Blend.among(rows, columns), None if weights is None else weights.read(0, rows.size)
-    plain = blend.others(len(columns)) if blend else list(range(len(columns)))
+    plain = outside(blend, len(columns))
     jobs = [partial(_column_sums, sets, columns[j], whole, centred) for j in plain]
     means, spreads = np.empty((2, len(columns)))
     means[plain], spreads[plain], *lines = zip(*at_once(rows, jobs), strict=True)

@@ -10,7 +10,7 @@ import numpy as np
 import scipy
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blends import Blend, combined, indicators
+from regdsl.engine.blends import Blend, combined, indicators, outside
 from regdsl.engine.blocks import ONES, Readable, Rows, Step, gather
 from regdsl.engine.covariance import around, sandwich
 from regdsl.engine.groups import Grouping
@@ -38,7 +38,7 @@ class Scores(NamedTuple):
 
     def _sparsely(self, blend: Blend, bread: Matrix, clusters: Sequence[Grouping]) -> Matrix | None:
         """From the scores of the columns as they stand: 1 and the other columns, and then the blend's."""
-        n, others = self.rows.size, blend.others(len(self.columns))
+        n, others = self.rows.size, outside(blend, len(self.columns))
         w = (self.weights or ONES).read(0, n)
         plain = gather([ONES, *(self.columns[j] for j in others)], 0, n, np.append(0.0, self.centre[others]))
         own = self.x[blend.places]

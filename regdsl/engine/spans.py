@@ -63,7 +63,7 @@ class Space(NamedTuple):
         if self.noise is None:
             basis = orthonormalise(chosen)
         else:
-            kept, dependences = independent(chosen, self.noise[list(positions)])
+            kept, dependences = beyond_noise(chosen, self.noise[list(positions)])
             basis = orthonormalise(chosen.take(kept))
             basis = basis._replace(kept=[kept[j] for j in basis.kept], dependences=dependences)
         places = [positions[j] for j in basis.kept]
@@ -91,8 +91,8 @@ def space_of(rows: Rows, columns: Sequence[Readable], weights: Readable | None, 
     return Space(rows, columns, weights, compress(*stand_in(rows, columns, weights)), noise)
 
 
-def independent(compressed: Compressed, noise: Vector) -> tuple[list[int], list[Dependence]]:
-    """Judge the rank of columns, with ONES first, each of which is known only to within its noise."""
+def beyond_noise(compressed: Compressed, noise: Vector) -> tuple[list[int], list[Dependence]]:
+    """The independent columns and the dependences, where each is known only to within its noise. ONES comes first."""
     root = compressed.root.copy()
     root[0] = np.maximum(np.abs(root[0]), noise / _ROUNDING)  # a larger mean changes nothing but the threshold
     basis = orthonormalise(compressed._replace(root=root, inflation=np.inf))

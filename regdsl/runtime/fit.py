@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -99,6 +100,7 @@ class Fit(NamedTuple):
     forecast: Callable[[int], tuple[Vector, Vector]] | None = None  # the next h periods, and their standard errors
     factors: Callable[[Fit], tuple[Matrix, Matrix] | None] | None = None  # A and M with cov = AMA', for more digits
     labels: Sequence[str] = ()  # of several means that belong to different variables, where there are no `outcomes`
+    regressands: Sequence[Series] = ()  # in a system, the Lhs of each of those means, in place of `outcome`
     residual: Formula | None = None  # in the indices, where it is not Lhs less the mean
     with_first_step: Any = None  # a Fit that has an earlier step's parameters too, for the errors of predictions
 
@@ -115,6 +117,10 @@ class Fit(NamedTuple):
             return None if place is None else float(self.params[place])
         value = found(self) if callable(found) else found
         return value if isinstance(value, np.ndarray) else float(value)
+
+    def passed_on(self, keys: Iterable[str]) -> dict[str, Result]:
+        """These of its results, for another fit to keep. They are still computed only when they are read."""
+        return {key: partial(_of_other, self, key) for key in keys}
 
     def place_of(self, key: str) -> int | None:
         """The first parameter with this name, or the only one whose name LIMDEP would have cut to it."""
@@ -136,6 +142,10 @@ class Fit(NamedTuple):
         if not self.means:
             raise Error(f"this model ({self.title}) gives no predictions", "see HELP for what it keeps")
         return self.predicted(linear(self.means, self.outcomes) if self.outcomes else self.means[0])
+
+
+def _of_other(fit: Fit, key: str, _: Fit) -> Any:
+    return fit.result(key)
 
 
 _EVERY_MODEL: dict[str, Result] = {

@@ -14,7 +14,6 @@ from regdsl.commands.panels._transformed import transformed
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.delta import Delta
 from regdsl.commands.shared.estimation import constant_outcome, require_rows
-from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.ols_report import caution_notes, kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine.absorption import Swept, sweep, within
@@ -42,10 +41,7 @@ class FixedEffects(NamedTuple):
     inner: Fit  # on the columns net of the effects, with One first
     grouped: Grouped
     swept: Swept
-
-    @property
-    def errors_are(self) -> str:
-        return str(self.inner.details.errors_are)
+    errors_are: str
 
     def prediction_errors(self, fit: Fit, margins: Margins, cases: Sample) -> tuple[Vector, float] | None:
         """The standard error of each case's mean, and s squared. Only the classical covariance gives them.
@@ -81,20 +77,17 @@ def solve_within(given: Statement, grouped: Grouped) -> tuple[Swept, LeastSquare
     posed = grouped.posed
     swept = sweep(posed.used.rows, grouped.sets, [ONES, *posed.x[1:], posed.y], posed.used.weights)
     solved = within(posed.used.rows, swept, posed.used.weights)
-    require_room(grouped, swept, len(solved.x) - 1)
-    require_variation(given, posed, swept, solved.y_variation)
+    require_room(given, grouped, swept, len(solved.x) - 1, solved.y_variation)
     return swept, solved
 
 
-def require_room(grouped: Grouped, swept: Swept, slopes: int) -> None:
-    if (n := grouped.posed.used.rows.size) <= swept.rank:
+def require_room(given: Statement, grouped: Grouped, swept: Swept, slopes: int, variation: float) -> None:
+    """The effects must leave something to explain. `variation` is what they leave of Lhs, the last column."""
+    posed = grouped.posed
+    if (n := posed.used.rows.size) <= swept.rank:
         raise Error(f"the effects of {grouped.phrase} fit all {n:,} rows exactly", "each needs several rows")
     require_rows(n, swept.rank + slopes)
-
-
-def require_variation(given: Statement, posed: Problem, swept: Swept, variation: float) -> None:
-    """`variation` is the sum of squares of Lhs, the last column, net of the effects."""
-    rounding = 1e-14 * abs(swept.sums.means[-1]) * math.sqrt(posed.used.rows.size)
+    rounding = 1e-14 * abs(swept.sums.means[-1]) * math.sqrt(n)
     if swept.sums.spreads[-1] <= rounding:
         raise constant_outcome(given, posed.outcome.label)
     if math.sqrt(variation) <= swept.noise[-1] + rounding:
@@ -110,15 +103,14 @@ def require_slopes(given: Statement, slopes: int) -> None:
 
 def fixed_fit(given: Statement, grouped: Grouped, swept: Swept, solved: LeastSquares) -> Fit:
     posed, n = grouped.posed, solved.rows.size
-    counted_effects = grouped.counted_in_k(swept) if posed.used.clusters else swept.rank - 1
     for name in {"Hc2", "Hc3"} & given.keys():
         if not has_variances(grouped.sets):
             message = f"{name} takes at most {MOST_LEVELS:,} effects beside those of the largest set"
             raise given.error(name, message, "use Robust or Cluster")
-    details, covariance = ols.regression(given, posed, solved, counted_effects, partial(robust, sets=grouped.sets))
+    sandwich = partial(robust, sets=grouped.sets)
+    details, covariance = ols.regression(given, posed, solved, grouped.counted_in_k(swept), sandwich)
     details = details._replace(df=n - len(solved.x) - swept.rank + 1)
     inner = ols.linear_fit("Fixed effects", posed, details, covariance)
-    effects = swept.effects(np.append(-inner.params[1:], 1.0))
     total = float(swept.sums.spreads[-1] ** 2)
     fit = transformed(
         inner,
@@ -127,14 +119,16 @@ def fixed_fit(given: Statement, grouped: Grouped, swept: Swept, solved: LeastSqu
         arsqrd=1 - details.variance / (total / (n - 1)),
         sy=math.sqrt(total / (n - 1)),
         rsqrdw=solved.r_squared,
-        alphafe=effects[0][:, None],
     )
-    fit = fit._replace(details=FixedEffects(inner, grouped, swept), family={"model": "least squares"})
-    return net_of_effects(fit, grouped, swept, effects)
+    fit = fit._replace(
+        details=FixedEffects(inner, grouped, swept, details.errors_are), family={"model": "least squares"}
+    )
+    return net_of_effects(fit, grouped, swept, np.append(-inner.params[1:], 1.0))
 
 
-def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, effects: Sequence[Vector]) -> Fit:
-    """A fit with One first, as a fit whose effects take the place of One."""
+def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, residual: Vector) -> Fit:
+    """A fit with One first, as one whose effects take its place. `residual` is a combination of the swept columns."""
+    effects = swept.effects(residual)
     return inner._replace(
         names=inner.names[1:],
         params=inner.params[1:],
@@ -143,13 +137,14 @@ def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, effects: Sequence
         omitted=[place - 1 for place in inner.omitted],
         indices=(Index(_without_one(inner.indices[0].design)),),
         means=(grouped.prediction(swept, effects),),
+        results={**inner.results, "alphafe": effects[0][:, None]},
         absorbed=grouped.ids,
         level_errors=partial(_level_errors, inner, grouped),
     )
 
 
 def fixed_report(fit: Fit) -> Iterator[Item]:
-    inner, grouped, _ = fit.details
+    inner, grouped = fit.details.inner, fit.details.grouped
     details: ols.Regression = inner.details
     yield Heading(f"{fit.title}: {fit.lhs}")
     yield coefficient_table(fit, details.errors_are)
@@ -165,13 +160,13 @@ def fixed_report(fit: Fit) -> Iterator[Item]:
         name = f"{'Wald ' * bool(details.errors_are)}{slopes.law}"
         pairs += [(name, slopes.statistic), ("p-value of F", numbers.p_value(slopes.p))]
     yield Facts([*pairs, ("Log likelihood", fit.loglik), ("AIC", kept(fit, "aic"))])
-    yield Note(f"There are fixed effects for {grouped.phrase}.")
-    yield from omission_notes(inner.names, details.solved.basis.dependences, grouped)
+    yield from effects_notes(inner.names, details.solved.basis.dependences, grouped)
     yield from caution_notes(fit, exact=details.solved.error_sum <= 1e-20 * details.solved.total_sum)
 
 
-def omission_notes(names: Sequence[str], dependences: Sequence[Dependence], grouped: Grouped) -> Iterator[Note]:
-    """The names have One first."""
+def effects_notes(names: Sequence[str], dependences: Sequence[Dependence], grouped: Grouped) -> Iterator[Note]:
+    """The effects, and the terms that are omitted beside them. The names have One first."""
+    yield Note(f"There are fixed effects for {grouped.phrase}.")
     gone = [each for each in dependences if each.exact and not any(each.earlier)]
     if gone:
         one, labels = len(gone) == 1, [term.label for term in grouped.ids]

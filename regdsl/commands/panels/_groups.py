@@ -13,8 +13,8 @@ from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import cluster_terms
 from regdsl.commands.shared.ols import Problem
 from regdsl.engine.absorption import Swept
-from regdsl.engine.effects import Effects, as_grouping, at_once, effects_of, fewer, nested, repeated_pair, singletons
-from regdsl.engine.groups import grouping, levels_of
+from regdsl.engine.effects import Effects, as_grouping, at_once, effects_of, nested, repeated_pair, singletons
+from regdsl.engine.groups import levels_of
 from regdsl.errors import Error, counted, listed
 from regdsl.memory import require_memory
 from regdsl.runtime import terms
@@ -46,7 +46,8 @@ class Grouped(NamedTuple):
 
     @property
     def phrase(self) -> str:
-        return listed(f"{term.label} ({counted(each.size, 'level')})" for term, each in zip(*self[1:], strict=True))
+        pairs = zip(self.ids, self.sets, strict=True)
+        return listed(f"{term.label} ({counted(each.size, 'level')})" for term, each in pairs)
 
     def posing(self, posed: Problem) -> "Grouped":
         return self._replace(posed=posed)
@@ -68,7 +69,7 @@ class Grouped(NamedTuple):
         for link in swept.links:
             if link.number > 1:
                 a, b = (self._by_level(j, labels * 1.0) for j, labels in zip(link.pair, link.labels, strict=True))
-                parts.append(apply("/", 0.0, apply("=", a, b)))
+                parts.append(apply("/", 0.0, apply("=", a, b)))  # 0 where they are linked, and else missing
         return combined("+", parts)
 
     def _by_level(self, which: int, values: Vector) -> Series:
@@ -86,11 +87,9 @@ def absorbing_problem(session: Session, given: Statement, also: Sequence[Series]
         raise given.error("Absorb", "every row is a singleton, which an effect of its own fits exactly", hint)
     used = whole.posed.used
     marker = Column(used.sample.spread(np.where(alone, np.nan, 0.0), session.workspace.total))
-    rest = ols.problem(session, given, [*(term.series for term in ids), *also, marker])
+    rest = _grouped_problem(session, given, ids, [*also, marker])
     note = f"Dropped {counted(int(alone.sum()), 'singleton')}: each is a row that is alone in a level of an effect."
-    rest = rest._replace(used=rest.used._replace(notes=[*used.notes, note]))
-    sets = [fewer(each, ~alone, rest.used.weights) for each in whole.sets]
-    return _sharing_codes(session, given, Grouped(rest, ids, sets))
+    return rest.posing(rest.posed._replace(used=rest.posed.used._replace(notes=[*used.notes, note])))
 
 
 def panel_problem(session: Session, given: Statement, also: Sequence[Series] = ()) -> Grouped:
@@ -132,10 +131,13 @@ def _grouped_problem(session: Session, given: Statement, ids: Sequence[Term], al
     posed = ols.problem(session, given, [*(term.series for term in ids), *also])
     used = posed.used
     require_memory(used.rows.size * (4 + 2 * len(ids)), "a panel model, which holds the group of every row,")
-    known = dict(zip(_cluster_ids(session, given), used.clusters, strict=True))  # the usual cluster is one of the ids
-    found = [known.get(term.series) or grouping(used.rows, used.sample.reader(term.series)) for term in ids]
-    sets = at_once(used.rows, [partial(effects_of, used.rows, groups, used.weights) for groups in found])
-    return _sharing_codes(session, given, Grouped(posed, ids, sets))
+    jobs = [partial(effects_of, used.rows, used.sample.reader(term.series), used.weights) for term in ids]
+    sets = at_once(used.rows, jobs)
+    if used.clusters:  # the usual cluster is one of the ids, whose codes are now at hand
+        coded = {term.series: as_grouping(each) for term, each in zip(ids, sets, strict=True)}
+        pairs = zip(cluster_terms(session, given), used.clusters, strict=True)
+        used = used._replace(clusters=[coded.get(term.series, groups) for term, groups in pairs])
+    return Grouped(posed._replace(used=used), ids, sets)
 
 
 def _require_whole_runs(session: Session, given: Statement, ids: Column) -> None:
@@ -175,8 +177,8 @@ def _id(session: Session, given: Statement, option: str) -> Term:
 def _declared(session: Session, name: str, column: Column) -> Term:
     """The user's own variable, unless it has changed since SETPANEL took its copy."""
     now = session.workspace.find(name.casefold())
-    same = isinstance(now, Variable) and now.source is column
-    return Term(name, (Factor(name, now if same and isinstance(now, Variable) else Variable(name, column)),))
+    variable = now if isinstance(now, Variable) and now.source is column else Variable(name, column)
+    return Term(name, (Factor(name, variable),))
 
 
 def _id_term(session: Session, term: Term) -> Term:
@@ -193,16 +195,3 @@ def _id_term(session: Session, term: Term) -> Term:
     ]
     series = as_series(linear(codes, strides[:-1].tolist())) if levels else term.series
     return Term(term.label, (Factor(term.label, series),))
-
-
-def _cluster_ids(session: Session, given: Statement) -> list[Series]:
-    return [term.series for term in cluster_terms(session, given)] if "Cluster" in given else []
-
-
-def _sharing_codes(session: Session, given: Statement, grouped: Grouped) -> Grouped:
-    """Clusters that are one of the sets of effects read its codes."""
-    posed, ids, sets = grouped
-    coded = {term.series: each for term, each in zip(ids, sets, strict=True)}
-    pairs = zip(_cluster_ids(session, given), posed.used.clusters, strict=True)
-    clusters = [as_grouping(coded[series]) if series in coded else groups for series, groups in pairs]
-    return grouped.posing(posed._replace(used=posed.used._replace(clusters=clusters)))

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
-from typing import Any
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.ols_report import kept
 from regdsl.report.items import Item, Later
 from regdsl.runtime import terms
-from regdsl.runtime.fit import Fit, Result
+from regdsl.runtime.fit import Fit
 from regdsl.runtime.options import Option
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.session import Session
@@ -44,7 +43,7 @@ def estimated(session: Session, given: Statement, posed: Problem, estimator: Est
     names = [_spelled(weights, design.names) for weights in directions.T]
     listing = [Term(name, (Factor(name, x),)) for name, x in zip(names, inner.design.columns, strict=True)]
     small, report = estimator(inner._replace(design=terms.design(listing, posed.used.sample)))
-    results: dict[str, Result] = {key: partial(_of, small, key) for key in small.results}
+    results = small.passed_on(small.results)
     # What describes Lhs must not be that of Lhs less the fixed part of the index.
     results |= {key: kept(free, key) for key in ("sy", "ybar") if key in results}
     for key, error in (("rsqrd", "sumsqdev"), ("rsqrdw", "sumsqdev"), ("arsqrd", "ssqrd")):
@@ -64,7 +63,3 @@ def _spelled(weights: Vector, names: Sequence[str]) -> str:
     parts = [f"{weights[j]:+g}*{names[j]}" for j in np.flatnonzero(weights).tolist()]
     text = " ".join(f"{part[0]} {part[1:].removeprefix('1*')}" for part in parts).removeprefix("+ ")
     return f"({text})" if len(parts) > 1 else text
-
-
-def _of(small: Fit, key: str, _: Fit) -> Any:
-    return small.result(key)

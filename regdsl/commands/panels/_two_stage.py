@@ -1,7 +1,6 @@
 """From the options of 2SLS and LIML to a Fit."""
 
 import math
-from typing import NamedTuple
 
 import numpy as np
 
@@ -13,7 +12,7 @@ from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import constant_outcome, covariance_phrase
 from regdsl.commands.shared.specification import as_kept
 from regdsl.engine import instruments as engine
-from regdsl.engine.absorption import Swept, sweep
+from regdsl.engine.absorption import sweep
 from regdsl.engine.spans import space_of
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error
@@ -22,11 +21,6 @@ from regdsl.runtime.fit import LINEAR_MEAN, Fit, Index, Result
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.session import Session
 from regdsl.runtime.terms import Design
-
-
-class Absorbed(NamedTuple):
-    grouped: Grouped
-    swept: Swept
 
 
 class TwoStage:
@@ -48,12 +42,11 @@ class TwoStage:
             message = f"{outcome.label} is also in {'Inst' if self.y in z else 'Rhs'}"
             raise given.error("Lhs", message, "it cannot explain itself")
         readers = used.read(columns.series)
-        if grouped is None:
-            self.absorbed, self.effects, space = None, 0, space_of(used.rows, readers, used.weights)
-        else:
-            swept = sweep(used.rows, grouped.sets, readers, used.weights)
-            self.absorbed, self.effects = Absorbed(grouped, swept), swept.rank - 1
-            space = space_of(used.rows, swept.columns, used.weights, swept.noise)
+        self.grouped, self.effects, noise = grouped, 0, None
+        if grouped is not None:
+            self.swept = sweep(used.rows, grouped.sets, readers, used.weights)
+            readers, self.effects, noise = self.swept.columns, self.swept.rank - 1, self.swept.noise
+        space = space_of(used.rows, readers, used.weights, noise)
         self.terms, self.instruments = space.span(self.x), space.span(z)
         self.variation = float(np.square(space.compressed.root[1:, self.y]).sum())
         self._require_data()
@@ -82,11 +75,8 @@ class TwoStage:
     @property
     def correction(self) -> float:
         """The factor that Dfc puts on the covariance."""
-        n = self.posed.used.rows.size
-        if not self.posed.used.clusters:
-            return n / self.df
-        effects = 0 if self.absorbed is None else self.absorbed.grouped.counted_in_k(self.absorbed.swept)
-        return (n - 1) / (n - self.terms.size - effects)
+        used, effects = self.posed.used, 0 if self.grouped is None else self.grouped.counted_in_k(self.swept)
+        return (used.rows.size - bool(used.clusters)) / (used.rows.size - self.terms.size - effects)
 
     def fit(self) -> Fit:
         (outcome, design, used), kept = self.posed, self.terms.basis.kept
@@ -111,20 +101,15 @@ class TwoStage:
             results=self._results(),
             details=self,
         )
-        if self.absorbed is None:
+        if self.grouped is None:
             return fit
-        grouped, swept = self.absorbed
-        residual = np.bincount([self.y, *self.x], [1.0, *-params], len(swept.columns))
-        effects = swept.effects(residual[1:])
-        fit = fit._replace(results={**fit.results, "alphafe": effects[0][:, None]})
-        if "Fixed" in self.given:
-            fit = fit._replace(units=grouped.ids[0].series)
-        return _fixed_effects.net_of_effects(fit, grouped, swept, effects)
+        residual = np.bincount([self.y, *self.x], [1.0, *-params], len(self.swept.columns))
+        fit = _fixed_effects.net_of_effects(fit, self.grouped, self.swept, residual[1:])
+        return fit._replace(units=self.grouped.ids[0].series) if "Fixed" in self.given else fit
 
     def _require_data(self) -> None:
-        if self.absorbed is not None:
-            _fixed_effects.require_room(*self.absorbed, self.terms.size - 1)
-            _fixed_effects.require_variation(self.given, self.posed, self.absorbed.swept, self.variation)
+        if self.grouped is not None:
+            _fixed_effects.require_room(self.given, self.grouped, self.swept, self.terms.size - 1, self.variation)
             _fixed_effects.require_slopes(self.given, self.terms.size - 1)
         if not self.variation:
             raise constant_outcome(self.given, self.posed.outcome.label)
@@ -140,7 +125,7 @@ class TwoStage:
 
     def _results(self) -> dict[str, Result]:
         compressed = self.solved.space.compressed
-        total = self.variation if self.absorbed is None else float(self.absorbed.swept.sums.spreads[-1] ** 2)
+        total = self.variation if self.grouped is None else float(self.swept.sums.spreads[-1] ** 2)
         uncentred = 0.0 if self.terms.basis.spans_constant else compressed.root[0, self.y] ** 2
         return {
             "ssqrd": self.variance,

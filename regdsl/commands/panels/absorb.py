@@ -2,10 +2,10 @@
 
 from regdsl.commands.panels._fixed_effects import KEEPS, fixed_effects, fixed_report
 from regdsl.commands.panels._groups import ABSORB, GROUP, absorbing_problem
-from regdsl.commands.panels._restricted import CLS, estimated
-from regdsl.commands.shared import ols
-from regdsl.commands.shared.estimation import LHS, RHS, WTS
-from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
+from regdsl.commands.panels._restricted import estimated
+from regdsl.commands.panels._transformed import OPTIONS
+from regdsl.commands.shared.estimation import LHS, RHS
+from regdsl.commands.shared.finish import finish
 from regdsl.report.items import Note
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -19,17 +19,7 @@ from regdsl.runtime.session import Session
     REGRESS ; Lhs = invest ; Rhs = value,capital ; Absorb = firm,year ; Cluster = firm $
     """,
     aliases=("OLSQ",),
-    options=(
-        LHS,
-        RHS,
-        ABSORB._replace(required=True),
-        WTS,
-        *ols.COVARIANCE_OPTIONS,
-        CLS,
-        *PREDICTION_OPTIONS,
-        *EFFECT_OPTIONS,
-        *MODEL_OPTIONS,
-    ),
+    options=(LHS, RHS, ABSORB._replace(required=True), *OPTIONS),
     keeps=KEEPS,
     estimates=True,
 )

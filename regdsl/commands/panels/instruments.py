@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from regdsl.commands.panels._fixed_effects import omission_notes
+from regdsl.commands.panels._fixed_effects import effects_notes
 from regdsl.commands.panels._groups import ABSORB, GROUP, PANEL_OPTIONS
 from regdsl.commands.panels._instrumenting import INST, idle_notes
 from regdsl.commands.panels._restricted import CLS, estimated
@@ -51,9 +51,8 @@ _EXAMPLE = """
 def _check(given: Statement) -> None:
     for name in ("Panel", *(option.name for option in PANEL_OPTIONS)):
         if name in given and "Fixed" not in given:
-            raise given.error(
-                name, f"with instruments, {name} needs Fixed", "the only panel estimator here is fixed effects"
-            )
+            hint = "the only panel estimator here is fixed effects"
+            raise given.error(name, f"with instruments, {name} needs Fixed", hint)
 
 
 @command("2SLS", GROUP, _EXAMPLE.format("2SLS"), options=_OPTIONS, keeps=_KEEPS, estimates=True, check=_check)
@@ -90,7 +89,7 @@ def _report(fit: Fit) -> Iterator[Item]:
     if details.endogenous:
         yield Paragraph(f"Instrumented: {listed(details.endogenous)}. Outside instruments: {listed(outside)}.")
     yield coefficient_table(fit, details.errors_are)
-    if details.absorbed is not None and not details.corrected and (more := details.correction**0.5 - 1) >= 0.01:
+    if details.grouped is not None and not details.corrected and (more := details.correction**0.5 - 1) >= 0.01:
         cause = "they divide by n, and ignore the degrees of freedom that the fixed effects use"
         yield Note(f"These standard errors are too small: {cause}. With ; Dfc they are {more:.0%} larger.")
     pairs: list[tuple[str, Cell]] = [
@@ -105,10 +104,8 @@ def _report(fit: Fit) -> Iterator[Item]:
     yield from caution_notes(fit, exact := details.error_sum <= 1e-24 * details.variation)
     if not exact:
         yield from _diagnostics(details)
-    if details.absorbed is not None:
-        grouped = details.absorbed.grouped
-        yield Note(f"There are fixed effects for {grouped.phrase}.")
-        yield from omission_notes(names, basis.dependences, grouped)
+    if details.grouped is not None:
+        yield from effects_notes(names, basis.dependences, details.grouped)
     else:
         yield from dependence_notes(names, basis.dependences)
     yield from idle_notes(details.instruments, inst)

@@ -9,16 +9,16 @@ from regdsl.columns import Column
 from regdsl.commands.panels._fixed_effects import KEEPS, fixed_effects, fixed_fit, fixed_report
 from regdsl.commands.panels._groups import GROUP, PANEL_OPTIONS, Grouped, panel_group, panel_problem
 from regdsl.commands.panels._random_effects import RandomEffects, effects_test, random_report
-from regdsl.commands.panels._restricted import CLS, Report, estimated
-from regdsl.commands.panels._transformed import transformed
+from regdsl.commands.panels._restricted import Report, estimated
+from regdsl.commands.panels._transformed import OPTIONS, transformed
 from regdsl.commands.shared import ols
-from regdsl.commands.shared.estimation import LHS, RHS, WTS, constant_outcome
-from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
+from regdsl.commands.shared.estimation import LHS, RHS, constant_outcome
+from regdsl.commands.shared.finish import finish
 from regdsl.commands.shared.ols_report import caution_notes, fitted, kept
 from regdsl.commands.shared.specification import as_kept, test_table
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine.blocks import Rows, Stored
-from regdsl.engine.effects import level_values
+from regdsl.engine.effects import effects_of, level_values
 from regdsl.engine.groups import Grouping, grouping
 from regdsl.engine.least_squares import LeastSquares, least_squares
 from regdsl.engine.leverage import robust
@@ -36,7 +36,7 @@ from regdsl.runtime.terms import Term
 from regdsl.syntax.nodes import name_node
 
 _NO_EFFECTS = ("Means", "Pooled")
-_OPTIONS = (
+_PANEL = (
     Option("Panel", FLAG, "Alone, it fits pooled, fixed and random effects and tests them; B is the last."),
     *PANEL_OPTIONS,
     Option("Fixed", FLAG, "Fixed effects only.", aliases=("Fixed Effects",)),
@@ -56,7 +56,7 @@ _OPTIONS = (
 
 
 def _check(given: Statement) -> None:
-    if not given.keys() & {option.name for option in _OPTIONS} - {"Pds", "Output", "Par"}:
+    if not given.keys() & {option.name for option in _PANEL} - {"Pds", "Output", "Par"}:
         if "Pds" not in given:
             option = "Par" if "Par" in given else "Output"
             raise given.error(option, f"{option} belongs to REGRESS with Panel", "leave it out")
@@ -76,17 +76,7 @@ def _check(given: Statement) -> None:
     REGRESS ; Lhs = invest ; Rhs = One,value,capital ; Panel ; Str = firm $
     """,
     aliases=("OLSQ",),
-    options=(
-        LHS,
-        RHS,
-        *_OPTIONS,
-        WTS,
-        *ols.COVARIANCE_OPTIONS,
-        CLS,
-        *PREDICTION_OPTIONS,
-        *(option for option in EFFECT_OPTIONS if option.name != "Means"),
-        *MODEL_OPTIONS,
-    ),
+    options=(LHS, RHS, *_PANEL, *(option for option in OPTIONS if option.name != "Means")),
     keeps=f"{KEEPS} SSQRDU FETEST LMTEST HAUSMAN",
     estimates=True,
     check=_check,
@@ -123,9 +113,8 @@ def _number_groups(session: Session, given: Statement, ids: Term) -> None:
     workspace = session.workspace
     if not (sample := workspace.sample.complete([ids.series])).size:
         raise Error(f"no row in the sample has a value of {ids.label}")
-    groups = grouping(sample.rows, sample.reader(ids.series))
-    codes = sample.rows.collect(groups.codes, 4)
-    for name, values in (("_STRATUM", codes + 1), ("_GROUPTI", np.bincount(codes)[codes])):
+    groups = effects_of(sample.rows, sample.reader(ids.series), None)
+    for name, values in (("_STRATUM", groups.codes + 1.0), ("_GROUPTI", groups.totals[groups.codes])):
         session.assign(name_node(name, given.span), Column(sample.spread(values, workspace.total)))
     session.show(Note(f"_STRATUM numbers the {counted(groups.size, 'group')}, and _GROUPTI holds their sizes."))
 

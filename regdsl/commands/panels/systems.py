@@ -1,6 +1,5 @@
 """SURE and 3SLS."""
 
-import copy
 import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -8,7 +7,6 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.commands.data.names import listing
 from regdsl.commands.panels._groups import GROUP
 from regdsl.commands.panels._instrumenting import INST, Columns, endogenous, idle_notes, require_identified
 from regdsl.commands.shared.estimation import (
@@ -21,14 +19,7 @@ from regdsl.commands.shared.estimation import (
     require_rows,
     weights_loglik,
 )
-from regdsl.commands.shared.finish import (
-    EFFECT_OPTIONS,
-    MODEL_OPTIONS,
-    PREDICTION_OPTIONS,
-    RESTRICTIONS,
-    finish,
-    predicted_rows,
-)
+from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, RESTRICTIONS, finish
 from regdsl.commands.shared.ols import in_full
 from regdsl.commands.shared.restrictions import Restrictions, restrictions
 from regdsl.commands.shared.tables import dependence_notes, estimates_table, matrix_table
@@ -40,7 +31,7 @@ from regdsl.memory import require_memory
 from regdsl.report.items import Cell, Facts, Heading, Item, Note, Table
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Estimation, Fit, Index
-from regdsl.runtime.formulas import Parameter, apply, as_series
+from regdsl.runtime.formulas import Parameter
 from regdsl.runtime.options import NAMES, NUMBER, TERMS, Option
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -68,7 +59,6 @@ _OTHERS = (
 class Equations(NamedTuple):
     """The `details` of a system's Fit."""
 
-    outcomes: Sequence[Term]
     system: System
     found: Solution
     errors_are: str
@@ -164,10 +154,11 @@ def _estimate(session: Session, given: Statement, title: str, steps: int) -> Non
         indices=indices,
         means=[Parameter(j) for j in range(len(outcomes))],
         labels=[term.label for term in outcomes],
+        regressands=[term.series for term in outcomes],
         results={"sigma": found.lower @ found.lower.T, "exitcode": float(unconverged)},
-        details=Equations(outcomes, system, found, errors_are, notes),
+        details=Equations(system, found, errors_are, notes),
     )
-    _finish(session, given, fit)
+    finish(session, given, fit, lambda: _report(fit))
 
 
 def _equations(session: Session, given: Statement) -> tuple[list[Term], list[list[Term]]]:
@@ -230,27 +221,9 @@ def _exactly(
     return free.params(values[free.free]), free.covariance(covariance[np.ix_(free.free, free.free)])
 
 
-def _finish(session: Session, given: Statement, fit: Fit) -> None:
-    """There are predictions for each equation, so their options act here and not with the other shared ones."""
-    shared = copy.copy(given)
-    keep, res, *_ = [shared.pop(name, ()) for name in ("Keep", "Res", "Fill", "List")]
-    finish(session, shared, fit, lambda: _report(fit))
-    if len(shared) == len(given):
-        return
-    rows = predicted_rows(session, given, fit)
-    for j, outcome in enumerate(fit.details.outcomes):
-        mean = fit.predicted(Parameter(j))
-        residual = as_series(apply("-", outcome.series, mean))
-        if "List" in given:
-            session.show(listing(rows, [(outcome.label, outcome.series), ("Predicted", mean), ("Residual", residual)]))
-        for names, series in ((keep, mean), (res, residual)):
-            if names:
-                session.keep_variable(names[j], series, rows)
-
-
 def _report(fit: Fit) -> Iterator[Item]:
-    outcomes, system, found, errors_are, notes = fit.details
-    labels, residuals = [term.label for term in outcomes], system.space.coordinates(system.residuals(found.along))
+    system, found, errors_are, notes = fit.details
+    labels, residuals = fit.labels, system.space.coordinates(system.residuals(found.along))
     yield Heading(fit.title)
     for j, (label, index) in enumerate(zip(labels, fit.indices, strict=True)):
         at, last = index.places, j == len(labels) - 1

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from functools import partial
 
 from regdsl.columns import Series
-from regdsl.commands.panels._restricted import CLS, Report, estimated
-from regdsl.commands.panels._transformed import transformed
+from regdsl.commands.panels._restricted import Report, estimated
+from regdsl.commands.panels._transformed import OPTIONS, transformed
 from regdsl.commands.regression import regress
 from regdsl.commands.series._rows import GROUP, panel_clock, require_order, require_series
 from regdsl.commands.shared import ols
-from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, WTS, require_rows
-from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
+from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, require_rows
+from regdsl.commands.shared.finish import finish
 from regdsl.commands.shared.ols_report import kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import first_order as engine
@@ -81,12 +81,7 @@ def newey_west(session: Session, given: Statement) -> None:
         Option("AR1", FLAG, "The errors follow a first-order autoregression.", required=True),
         Option("Alg", choice("Prais", "Corc"), "Prais-Winsten, the default, or Cochrane-Orcutt, which drops row one."),
         Option("Maxit", NUMBER, "The most iterations on rho; 1 is the two-step estimator."),
-        WTS,
-        *ols.COVARIANCE_OPTIONS,
-        CLS,
-        *PREDICTION_OPTIONS,
-        *EFFECT_OPTIONS,
-        *MODEL_OPTIONS,
+        *OPTIONS,
     ),
     keeps="B VARB KREG NREG LOGL AIC BIC EXITCODE SSQRD S SUMSQDEV DEGFRDM SY YBAR DW RHO",
     estimates=True,
@@ -139,6 +134,7 @@ def _first_order(session: Session, given: Statement, posed: ols.Problem) -> tupl
 
 def _report(found: engine.FirstOrder, dependences: list[Dependence], fit: Fit) -> Iterator[Item]:
     solved = found.solved
+    left = durbin_watson(solved.rows, Stored(residuals(solved)), solved.weights, slice, 1)
     yield Heading(f"{fit.title}: {fit.lhs}")
     yield coefficient_table(fit, fit.details.errors_are)
     yield Facts(
@@ -150,10 +146,7 @@ def _report(found: engine.FirstOrder, dependences: list[Dependence], fit: Fit) -
             ("Standard error, s", kept(fit, "s")),
             ("Log likelihood", fit.loglik),
             ("Durbin-Watson of y - Xb", found.durbin_watson),
-            (
-                "The same, once transformed",
-                durbin_watson(solved.rows, Stored(residuals(solved)), solved.weights, slice, 1),
-            ),
+            ("The same, once transformed", left),
         ]
     )
     if kept(fit, "exitcode"):

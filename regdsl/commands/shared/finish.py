@@ -1,11 +1,15 @@
 """What every model does last: the options that they all share act here."""
 
+from collections.abc import Sequence
+from contextlib import nullcontext
+from functools import partial
+
 from regdsl.columns import Series
 from regdsl.commands.data.names import listing
 from regdsl.commands.shared.export import EXPORT, exporting
 from regdsl.commands.shared.tables import matrix_table
 from regdsl.errors import Error, counted
-from regdsl.report.items import Later, Note
+from regdsl.report.items import Item, Later, Note
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import apply, as_series
 from regdsl.runtime.options import FLAG, NAME, SAMPLE_OPTIONS, Option, many
@@ -44,16 +48,14 @@ EFFECT_OPTIONS = (  # likewise
 
 def finish(session: Session, given: Statement, fit: Fit, report: Later, keep: Series | None = None) -> None:
     """Make a fit the last model, show its report and act on the shared options. `keep` overrides what Keep stores."""
-    if "Export" in given:
-        with exporting(session, given):
-            _finish(session, given, fit, report, keep)
-    else:
+    with exporting(session, given) if "Export" in given else nullcontext():
         _finish(session, given, fit, report, keep)
 
 
 def _finish(session: Session, given: Statement, fit: Fit, report: Later, keep: Series | None) -> None:
-    if isinstance(name := given.get("Res"), Name) and name.key == getattr(given.get("Keep"), "key", None):
-        raise given.error("Res", f"Keep and Res both name {name.name}", "give each a variable of its own")
+    for name in _names(given, "Res"):
+        if any(name.key == other.key for other in _names(given, "Keep")):
+            raise given.error("Res", f"Keep and Res both name {name.name}", "give each a variable of its own")
     # In a panel regression, Means is another option: the between estimator.
     at_means = "Means" in given and given.command is not None and _MEANS in given.command.options
     if at_means and "Partial Effects" not in given:
@@ -94,21 +96,35 @@ def predicted_rows(session: Session, given: Statement, fit: Fit) -> Sample:
     return rows.keeping(apply("+", 1.0, unmet(relations(fit))))
 
 
+def _names(given: Statement, option: str) -> Sequence[Name]:
+    """A system has one for each equation."""
+    return [names] if isinstance(names := given.get(option, ()), Name) else names
+
+
 def _predictions(session: Session, given: Statement, fit: Fit, keep: Series | None) -> None:
-    assert fit.outcome is not None
-    outcome, mean, rows = fit.outcome, fit.mean(), predicted_rows(session, given, fit)
+    rows = predicted_rows(session, given, fit)
+    if fit.regressands:
+        equations = list(zip(fit.labels, fit.regressands, map(fit.predicted, fit.means), strict=True))
+    else:
+        assert fit.outcome is not None
+        equations = [(fit.lhs, fit.outcome, fit.mean())]
     if "Fill" in given:
-        if not any(isinstance(value, Name) or option == "List" for option, value in given.items() if option != "Table"):
+        keeping = (option for option, value in given.items() if isinstance(value, Name) and option != "Table")
+        if not (any(keeping) or given.keys() & {"Keep", "Res", "List"}):
             session.show(Note("Fill has nothing to fill: Keep names a variable for the predictions."))
         everywhere = session.workspace.stretch(0, session.workspace.total)
-        session.show(lambda: _unfilled(fit, everywhere, rows.complete([mean])))
-    residual = as_series(apply("-", outcome, mean)) if fit.residual is None else fit.predicted(fit.residual)
-    if "List" in given:
-        session.show(lambda: [listing(rows, [(fit.lhs, outcome), ("Predicted", mean), ("Residual", residual)])])
-    if "Keep" in given:
-        session.keep_variable(given["Keep"], keep or mean, rows)
-    if "Res" in given:
-        session.keep_variable(given["Res"], residual, rows)
+        session.show(lambda: _unfilled(fit, everywhere, rows.complete(mean for *_, mean in equations)))
+    for j, (label, outcome, mean) in enumerate(equations):
+        residual = as_series(apply("-", outcome, mean)) if fit.residual is None else fit.predicted(fit.residual)
+        if "List" in given:
+            session.show(partial(_listed, rows, [(label, outcome), ("Predicted", mean), ("Residual", residual)]))
+        for option in ("Keep", "Res"):
+            if option in given:
+                session.keep_variable(_names(given, option)[j], residual if option == "Res" else keep or mean, rows)
+
+
+def _listed(rows: Sample, columns: list[tuple[str, Series]]) -> list[Item]:
+    return [listing(rows, columns)]
 
 
 def _unfilled(fit: Fit, everywhere: Sample, filled: Sample) -> list[Note]:
