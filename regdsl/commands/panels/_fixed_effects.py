@@ -26,7 +26,7 @@ from regdsl.errors import Error, listed
 from regdsl.report import numbers
 from regdsl.report.items import Cell, Facts, Heading, Item, Note
 from regdsl.runtime.fit import Fit, Index
-from regdsl.runtime.formulas import Lookup, as_series
+from regdsl.runtime.formulas import Formula, Lookup, as_series
 from regdsl.runtime.margins import Margins
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.sample import Sample
@@ -44,25 +44,27 @@ class FixedEffects(NamedTuple):
     errors_are: str
 
     def prediction_errors(self, fit: Fit, margins: Margins, cases: Sample) -> tuple[Vector, float] | None:
-        """The standard error of each case's mean, and s squared. Only the classical covariance gives them.
+        """The standard error of each case's mean, and s squared. At given ids only the classical covariance has them.
 
         The effects of Lhs are uncorrelated with the slopes, which act on the terms net of their own effects.
         """
-        (posed, ids, sets), inner = self.grouped, self.inner
-        # An id that is left at its mean makes the prediction an average of effects.
-        numbered = (
-            Lookup(t.series, each.levels, np.arange(each.size * 1.0)) for t, each in zip(ids, sets, strict=True)
-        )
-        places = [margins.place(each) for each in numbered]
-        if self.errors_are or not has_variances(sets) or not all(isinstance(each, Series) for each in places):
+
+        def read(formula: Formula) -> Vector:
+            return cases.values(as_series(margins.place(formula)))
+
+        (posed, ids, sets), variance = self.grouped, self.inner.details.variance
+        x = np.column_stack([read(column) for column in posed.design.columns[1:]])
+        numbered = [Lookup(t.series, s.levels, np.arange(s.size * 1.0)) for t, s in zip(ids, sets, strict=True)]
+        given = [isinstance(margins.place(each), Series) for each in numbered]  # or else it is left at its mean
+        if not any(given):
+            errors = _level_errors(self.inner, self.grouped, x)
+        elif all(given) and has_variances(sets) and not self.errors_are:
+            codes = [np.nan_to_num(read(each)).astype(np.intp) for each in numbered]
+            slopes = Delta(self.inner).errors(np.pad(self.swept.net_cases(x, codes), ((0, 0), (1, 0))))
+            errors = np.sqrt(slopes**2 + variance * effect_variances(sets, posed.used.weights, codes))
+        else:
             return None
-        lines = [cases.values(as_series(each)) for each in (*places, *map(margins.place, posed.design.columns[1:]))]
-        codes = [np.nan_to_num(line).astype(np.intp) for line in lines[: len(sets)]]
-        x = self.swept.net_cases(np.column_stack(lines[len(sets) :]), codes)
-        slopes = Delta(inner).errors(np.pad(x, ((0, 0), (1, 0))))
-        variance = inner.details.variance
-        errors = np.sqrt(slopes**2 + variance * effect_variances(sets, posed.used.weights, codes))
-        return errors + 0 * cases.values(as_series(margins.place(fit.mean()))), variance  # missing where the mean is
+        return None if np.isnan(errors).all() else (errors + 0 * read(fit.mean()), variance)  # missing with the mean
 
 
 def fixed_effects(given: Statement, grouped: Grouped) -> Fit:
