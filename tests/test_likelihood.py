@@ -1,9 +1,13 @@
 """What likelihood models share: restrictions, iterations, boundaries, and failures that name their cause."""
 
+from contextlib import nullcontext
+
 import numpy as np
+import pandas as pd
 import pytest
 import statsmodels.api as sm
 from likelihoods import DATA, MODELS, X, estimates, fitted, same, simulated
+from scipy.optimize import linprog
 
 import regdsl
 
@@ -90,6 +94,28 @@ def test_one_separated_row_among_many_is_found_and_a_rare_term_is_kept():
     data.loc[zeros[1000], "rare"] = 1
     expected = sm.Logit(data.d, sm.add_constant(data[["a", "rare"]])).fit(disp=0)
     assert estimates(fitted("logit", x="One,a,rare", data=data)) == same([expected.params, expected.bse])
+
+
+@pytest.mark.parametrize("copies", [1, 200])
+def test_the_higher_of_two_maxima_in_rho_is_found(copies):
+    data = simulated(150, 4).loc[np.tile(np.arange(150), copies)]
+    script = "PROBIT ; Lhs = e ; Rhs = One,w,a ; Hold $ SELECT ; Lhs = y ; Rhs = One,a,w ; MLE"
+    starts = [f"; Start = .3,1,.3,.5,.7,0,1.2,{rho}" for rho in (-0.9, 0, 0.9)]
+    heights = [fitted(script, start, data=data)["logl"] for start in starts]
+    assert max(heights) > min(heights) + 1
+    assert fitted(script, data=data)["logl"] == same(max(heights))
+
+
+def test_separation_is_found_just_where_a_linear_programme_finds_it():
+    for seed in range(40):
+        random = np.random.default_rng(seed)
+        x = np.column_stack([np.ones(30), random.normal(size=30), random.permutation(30) < 5, np.arange(30) % 3])
+        d = x[:, 1:] @ random.normal(size=3) / 2 + random.normal(size=30) > 0
+        signed = x * (2 * d - 1)[:, None]
+        apart = linprog(-signed.sum(axis=0), -signed, np.zeros(30), bounds=(-1, 1)).fun < -1e-7
+        data = pd.DataFrame(x[:, 1:] * 10.0 ** random.integers(-6, 7, 3)).add_prefix("x").assign(d=1.0 * d)
+        with pytest.raises(regdsl.Error, match="no maximum") if apart else nullcontext():
+            fitted("logit", x="One,x*", data=data)
 
 
 def test_an_outcome_far_from_zero():

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from likelihoods import DATA, MODELS, X, Z, estimates, fitted, same, simulated
-from scipy import optimize, stats
+from scipy import optimize, special, stats
 from statsmodels.discrete import truncated_model
 from statsmodels.miscmodels.ordinal_model import OrderedModel
 from statsmodels.tools.numdiff import approx_fprime, approx_hess
@@ -198,6 +198,23 @@ def test_cox_and_kaplan_meier():
     assert same(np.array(table)[:, :30], 1e-3) == rows.T
 
 
+@pytest.mark.parametrize("verb", ["POISSON", "NEGBIN"])
+def test_the_mean_of_a_count_that_is_truncated_far_into_its_tail(verb):
+    counts, random = np.arange(21, 900), np.random.default_rng(0)
+
+    def probabilities(index, alpha):
+        mean = np.exp(index)[:, None]
+        law = stats.nbinom(1 / alpha, 1 / (1 + alpha * mean)) if verb == "NEGBIN" else stats.poisson(mean)
+        return special.softmax(law.logpmf(counts), axis=1)
+
+    data = DATA.assign(y=[random.choice(counts, p=p) for p in probabilities(1.5 + DATA.a.to_numpy(), 0.2)])
+    reg = fitted(f"{verb} ; Lhs = y ; Rhs = One,a ; Truncation ; Limit = 20 ; Par ; Keep = mean ; Partials", data=data)
+    b = reg["b"].ravel()
+    down, means, up = (probabilities(b[0] + b[1] * (DATA.a.to_numpy() + h), b[-1]) @ counts for h in (-1e-4, 0, 1e-4))
+    assert reg["mean"].to_numpy() == same(means, 1e-7)
+    assert reg["partials"][0, 0] == same((up - down).mean() / 2e-4)
+
+
 def test_what_cox_predicts():
     reg = fitted("cox", "; Keep = ratio ; Res = surprise")
     ratio, time = np.exp(X @ reg["b"].ravel()), DATA.time.to_numpy()
@@ -239,6 +256,13 @@ def test_a_large_category_gives_what_its_indicators_do(name):
         dense, sparse = (fitted(name, options, f"a,{g},One,level", data) for g in ("is_*", "#g"))
         assert estimates(sparse) == same(estimates(dense))
         assert "level is omitted" in sparse.text
+
+
+def test_a_large_category_may_be_text_and_missing_where_a_row_is_not_selected():
+    data = simulated(2500).assign(g=np.arange(2500) % 45)
+    data["name"] = data.g.map("level {:02}".format).where(data.e == 1)
+    text, numbers = (fitted("selection", x=f"One,a,{g}", data=data) for g in ("name", "#g"))
+    assert estimates(text) == same(estimates(numbers))
 
 
 def test_a_large_category_needs_no_other_term():

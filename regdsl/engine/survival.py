@@ -56,13 +56,27 @@ def kaplan_meier(found: Spells) -> Survivor:
         return Survivor(found.times[::-1], at_risk, deaths, share, share * np.sqrt(np.cumsum(deaths / at_risk / left)))
 
 
-class _Risks(NamedTuple):
+class Risks(NamedTuple):
     """What some coefficients come to, in the spells' order."""
 
     risk: Vector  # each spell's weight times exp(b'x)
     totals: Vector  # of the risk of all who are at risk, at each event time
     hazard: Vector  # Breslow's estimate of the baseline hazard that each spell has come through
     loglik: float
+
+
+def risks_of(found: Spells, index: Vector) -> Risks:
+    risk = np.exp(index) * found.weights
+    totals = np.cumsum(risk).take(found.ends)
+    loglik = index @ found.events - found.deaths @ np.log(totals)
+    return Risks(risk, totals, _since(found, found.deaths / totals), float(loglik))
+
+
+def _since(found: Spells, values: Vector) -> Vector:
+    """For each spell, the total of a value over the event times at which it was at risk."""
+    jumps = np.zeros(len(found.order))
+    jumps[found.ends] = values
+    return np.cumsum(jumps[::-1])[::-1]
 
 
 class _Curvature(NamedTuple):
@@ -85,7 +99,7 @@ class Cox:
         self.spells, self.regressors, self.ordered, self.rows = found, regressors, ordered, Rows(len(found.order))
         self.ranks = np.empty_like(found.order)
         self.ranks[found.order] = np.arange(self.rows.size)
-        self._tables: tuple[Vector, _Risks, Matrix, Matrix] | None = None
+        self._tables: tuple[Vector, Risks, Matrix, Matrix] | None = None
         self._lock = threading.Lock()
 
     def objective(self) -> Objective:
@@ -94,21 +108,13 @@ class Cox:
     def null_loglik(self) -> float:
         return -float((self.spells.deaths * np.log(np.cumsum(self.spells.weights).take(self.spells.ends))).sum())
 
-    def risks(self, params: Vector) -> _Risks:
-        found, width = self.spells, dense_lines(self.regressors, len(params))
-        index = self.rows.collect(partial(self._index, params), width).take(found.order)
-        risk = np.exp(index) * found.weights
-        totals = np.cumsum(risk).take(found.ends)
-        loglik = index @ found.events - found.deaths @ np.log(totals)
-        return _Risks(risk, totals, self._since(found.deaths / totals), float(loglik))
-
     def evaluate(self, params: Vector, exact: bool) -> Point:
-        risks = self.risks(params)
+        risks = self._risks(params)
         residuals = (self.spells.events - risks.risk * risks.hazard).take(self.ranks)
         gradient = self.rows.reduce(partial(self._gradient, residuals), dense_lines(self.regressors, len(params)))
         if not exact:
             return Point(risks.loglik, gradient)
-        pulls = 2 * risks.risk * self._since(self.spells.deaths / risks.totals**2)
+        pulls = 2 * risks.risk * _since(self.spells, self.spells.deaths / risks.totals**2)
         hessian = self.rows.reduce(partial(self._curvature, risks, pulls), 2 * len(params), _Curvature.joined).hessian
         return Point(risks.loglik, gradient, (hessian + hessian.T) / 2)
 
@@ -124,11 +130,9 @@ class Cox:
         scores: Matrix = self.spells.events[places] * (x - means[:, times]) - expected
         return scores
 
-    def _since(self, values: Vector) -> Vector:
-        """For each spell, the total of a value over the event times at which it was at risk."""
-        jumps = np.zeros(self.rows.size)
-        jumps[self.spells.ends] = values
-        return np.cumsum(jumps[::-1])[::-1]
+    def _risks(self, params: Vector) -> Risks:
+        index = self.rows.collect(partial(self._index, params), dense_lines(self.regressors, len(params)))
+        return risks_of(self.spells, index.take(self.spells.order))
 
     def _index(self, params: Vector, start: int, stop: int) -> Vector:
         return index_of(self.regressors.block(start, stop), params)
@@ -136,7 +140,7 @@ class Cox:
     def _gradient(self, residuals: Vector, start: int, stop: int) -> Vector:
         return summed(self.regressors.block(start, stop), residuals[start:stop])
 
-    def _curvature(self, risks: _Risks, pulls: Vector, start: int, stop: int) -> _Curvature:
+    def _curvature(self, risks: Risks, pulls: Vector, start: int, stop: int) -> _Curvature:
         """Two spells meet in every risk set that holds the shorter, so its pull is the weight of the pair.
 
         So a spell meets all the longer ones through their running sum, and x need only be multiplied by that.
@@ -146,9 +150,9 @@ class Cox:
         hessian += products(x, x, -risk * (risks.hazard[start:stop] + pull / 2))
         return _Curvature(hessian, summed(x, risk), summed(x, pull))
 
-    def _tabulated(self, params: Vector) -> tuple[Vector, _Risks, Matrix, Matrix]:
+    def _tabulated(self, params: Vector) -> tuple[Vector, Risks, Matrix, Matrix]:
         """The mean of x in each risk set, and its sum over the hazard, with a last column for spells in none."""
-        found, risks, length = self.spells, self.risks(params), 2**20 // len(params)
+        found, risks, length = self.spells, self._risks(params), 2**20 // len(params)
         require_memory(4 * len(params) * len(found.ends), "this covariance")
         means, before = np.zeros((len(params), len(found.ends) + 1)), np.zeros((len(params), 1))
         for start in range(0, self.rows.size, length):

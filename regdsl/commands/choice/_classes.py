@@ -2,23 +2,18 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 import numpy as np
 
-from regdsl import progress
 from regdsl.arrays import Matrix
 from regdsl.commands.choice._fit import Posed, estimate, plain_logit, written_starts
 from regdsl.commands.choice._results import keep_rows
 from regdsl.commands.choice._sets import choice_data
 from regdsl.commands.choice._utilities import traits, utilities
-from regdsl.commands.shared.likelihood import Model, solve
+from regdsl.commands.shared.likelihood import Model, peaks
 from regdsl.engine.choice_logit import mixed_logit
 from regdsl.engine.choice_predictions import class_probabilities, conditional_means
 from regdsl.engine.choice_sets import objective, scales
 from regdsl.engine.mixing import Classes
-from regdsl.engine.optimiser import Settings
-from regdsl.errors import Error
 from regdsl.report.items import Item, Note, Table
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Fit
@@ -27,7 +22,6 @@ from regdsl.runtime.session import Session
 from regdsl.syntax.nodes import Name
 
 _MOST_CLASSES, _STARTS_PER_CLASS, _FINALISTS = 30, 6, 4
-_ROUGHLY, _SAME_HEIGHT = Settings(80, gradient=1e-4), 1e-2
 _NO_CLASS = (
     "a class may be nearly empty, or never choose some alternative: try fewer classes, or fix a parameter with Rst"
 )
@@ -72,25 +66,18 @@ def fit_classes(session: Session, given: Statement) -> tuple[Fit, Posed, list[It
 
 def _searched(posed: Posed, model: Model, notes: list[Item]) -> Model:
     """The model, set to start from the highest of the maxima that are reached from around the conditional logit."""
-    starts, pilot = _starts(posed), objective(posed.model, posed.data.used.weights, saving=2).pilot
-    whole, found = model._replace(objective=model.objective._replace(pilot=None), separation=_NO_CLASS), []
-    with progress.task("Trying starting values", len(starts)) as advance:
-        for start in starts:
-            with suppress(Error):
-                found.append(solve(whole._replace(objective=pilot or whole.objective, starts=[start]), _ROUGHLY))
-            advance(1)
-    if not found:
-        return whole._replace(starts=list(starts[:1]))
-    found.sort(key=lambda solution: -solution.maximum.loglik)
-    heights = np.array([solution.maximum.loglik for solution in found])
-    peaks = np.flatnonzero(np.diff(heights, prepend=np.inf) < -_SAME_HEIGHT).tolist()  # the first to reach each
-    agreeing = [*peaks, len(found)][1]
+    starts, pilot = list(_starts(posed)), objective(posed.model, posed.data.used.weights, saving=2).pilot
+    reached = peaks(model._replace(objective=pilot or model.objective._replace(pilot=None), starts=starts))
+    model = model._replace(objective=model.objective._replace(pilot=None), separation=_NO_CLASS)
+    if not reached:
+        return model._replace(starts=starts[:1])
+    agreeing, failed = len(reached[0]), len(starts) - sum(map(len, reached))
     text = f"This is the highest maximum from {len(starts)} starts; "
-    text += f"{'on a part of the data, ' * bool(pilot)}{agreeing} reached {'the highest' if pilot else 'it'}"
-    text += f", and {len(starts) - len(found)} found none." if len(found) < len(starts) else "."
+    text += f"on a part of the data, {agreeing} reached the highest" if pilot else f"{agreeing} reached it"
+    text += f", and {failed} found none." if failed else "."
     notes.append(Note(text + " A higher one may exist: try others with Start." * (agreeing == 1)))
     # All the data may rank the maxima of a part of them differently.
-    return whole._replace(starts=[found[first].params for first in peaks[: _FINALISTS if pilot else 1]])
+    return model._replace(starts=[same[0].params for same in reached[: _FINALISTS if pilot else 1]])
 
 
 def _starts(posed: Posed) -> Matrix:

@@ -15,7 +15,7 @@ from regdsl.commands.choice._utilities import Part, Utilities, marked
 from regdsl.commands.shared import likelihood
 from regdsl.commands.shared.likelihood import Baseline, Likelihood, Model, Solution
 from regdsl.commands.shared.tables import dependence_notes
-from regdsl.engine.blocks import ONES, one_blas_thread
+from regdsl.engine.blocks import ONES
 from regdsl.engine.choice_logit import ConditionalLogit, MixedLogit
 from regdsl.engine.choice_sets import ChoiceModel, dependences, objective
 from regdsl.engine.compression import compress, orthonormalise
@@ -78,11 +78,10 @@ def estimate(session: Session, given: Statement, posed: Posed, starting: Callabl
     if (units := posed.model.rows.size) <= (free := len(posed.names) - held - len(theirs)):
         have = counted(units, "choice set") if units == data.sets.size else f"the choices of {units:,} people"
         raise Error(f"the model has {counted(free, 'parameter')} and only {have}", "it needs more than that")
-    with one_blas_thread():  # the products are small and many, and on a busy machine threads would wait for each
-        if "Start" not in given:
-            started = starting(model._replace(restrictions=_stacked(model.restrictions, *theirs)))
-            model = started._replace(restrictions=model.restrictions)
-        fit = likelihood.estimate(session, given, model._replace(baseline=partial(_baseline, posed)))
+    if "Start" not in given:
+        started = starting(model._replace(restrictions=_stacked(model.restrictions, *theirs)))
+        model = started._replace(restrictions=model.restrictions)
+    fit = likelihood.estimate(session, given, model._replace(baseline=partial(_baseline, posed)))
     notes = [*fit.details.notes, *posed.notes, *dict.fromkeys(_omission(posed, each) for each in omitted)]
     return fit._replace(
         omitted=[each.column for each in omitted],

@@ -15,7 +15,7 @@ from regdsl.commands.shared.estimation import WTS, constant_outcome, estimation,
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS
 from regdsl.commands.shared.likelihood import Baseline, Model, solve
 from regdsl.commands.shared.likelihood_options import LIKELIHOOD_OPTIONS
-from regdsl.engine.blocks import ONES, Readable, Rows, Stored, gather, one_blas_thread
+from regdsl.engine.blocks import ONES, Readable, Rows, Stored, gather
 from regdsl.engine.compression import compress
 from regdsl.engine.conditioning import conditioning
 from regdsl.engine.coordinates import Working
@@ -77,13 +77,12 @@ class Setup:
 
     def equation(self, design: Design, prefix: str = "", option: str = "Rhs") -> Equation:
         """It starts at 0. Columns that are clearly independent in some rows are so in all."""
-        with one_blas_thread():  # threads that it woke would spin on, and slow the passes that follow
-            for rows, read, weights in self._sources():
-                columns = read(design.columns)
-                if (compressed := compress(rows, columns, weights)).inflation < np.inf:
-                    break
-            family = Family.among(columns) if self.quick is self.whole else None
-            found = conditioning(compressed, gather(columns, 0, min(rows.size, _HEAD)), family)
+        for rows, read, weights in self._sources():
+            columns = read(design.columns)
+            if (compressed := compress(rows, columns, weights)).inflation < np.inf:
+                break
+        family = Family.among(columns) if self.quick is self.whole else None
+        found = conditioning(compressed, gather(columns, 0, min(rows.size, _HEAD)), family)
         if not (kept := len(found.basis.kept)):
             raise self.given.error(option, f"every term of {option} is 0 in the rows used")
         require_rows(self.used.rows.size, kept if kept < self.used.rows.size else len(columns))
@@ -93,8 +92,7 @@ class Setup:
     def regressed(self, equation: Equation, outcome: terms.Term) -> tuple[Equation, float]:
         """The equation with a start from least squares, and the spread of the residuals."""
         for rows, read, weights in self._sources():
-            with one_blas_thread():
-                solved = least_squares(rows, read(equation.design.columns), read([outcome.series])[0], weights)
+            solved = least_squares(rows, read(equation.design.columns), read([outcome.series])[0], weights)
             if not solved.exact and solved.y_variation:
                 start = np.zeros(len(equation.start))
                 start[solved.basis.kept] = solved.coefficients

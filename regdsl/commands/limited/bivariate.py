@@ -5,7 +5,7 @@ from functools import partial
 from regdsl.commands.limited._indexed import GROUP, OPTIONS, lhs_terms, prepare, require
 from regdsl.commands.limited._layout import Ancillary, Layout
 from regdsl.commands.shared.finish import finish, predicted_rows
-from regdsl.commands.shared.likelihood import KEEPS, estimate
+from regdsl.commands.shared.likelihood import KEEPS, either_side, estimate
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.bivariate import bivariate
 from regdsl.engine.densities.discrete import binary
@@ -59,7 +59,7 @@ def bivariate_probit(session: Session, given: Statement) -> None:
     layout = Layout(bivariate, [pair], equations, [Ancillary("rho", 0.0, "correlation")])
     hint = "that is separation, which predicts an outcome perfectly in some rows; drop a term, or those rows"
     model = setup.model("Bivariate probit", ", ".join(each.label for each in outcomes), layout, hint, pair=pair)
-    fit = estimate(session, given, model)
+    fit = estimate(session, given, either_side(model))
     means = [formula("Phi(z)", z=Parameter(j)) for j in range(2)]
     labels, results = [f"Prob({each.label} = 1)" for each in outcomes], {**fit.results, "rho": fit.params[-1]}
     fit = fit._replace(outcome=outcomes[0].series, means=means, labels=labels, results=results)

@@ -22,6 +22,7 @@ from regdsl.runtime.session import Session
 from regdsl.runtime.terms import Term
 
 _HIGHEST_LIMIT = 30
+_TAIL = 40  # counts, which hold all but 1e-8 of a tail that has a probability below 1e-6
 _OPTIONS = (
     LHS,
     RHS,
@@ -141,11 +142,29 @@ def _mean(kind: Counts, exposure: Series | None, alpha: Formula | None) -> Formu
     mean = formula("t*Exp(z)" if exposure else "Exp(z)", z=Parameter(0), t=exposure or 1.0)
     if kind.zeros == "ZIP":
         return formula("m*Lgp(-w)", m=mean, w=Parameter(1))
-    log_none = formula("-m" if alpha is None else "-_log1p(a*m)/a", m=mean, a=alpha or 0.0)
-    seen, total, mass = formula("-_expm1(none)", none=log_none), mean, apply("exp", log_none)
-    for count in map(float, range(1, (kind.limit or 0) + 1)):
-        mass = formula("p*m*(1 + a*(k-1))/(k*(1 + a*m))", p=mass, m=mean, a=alpha or 0.0, k=count)
-        seen, total = apply("-", seen, mass), formula("t - k*p", t=total, k=count, p=mass)
     if kind.zeros == "Hurdle":
-        return formula("Lgp(w)*m/p", w=Parameter(1), m=mean, p=seen)
-    return mean if kind.limit is None else apply("/", total, seen)
+        return formula("Lgp(w)*m", w=Parameter(1), m=_mean_above(0, mean, alpha))
+    return mean if kind.limit is None else _mean_above(kind.limit, mean, alpha)
+
+
+def _mean_above(limit: int, mean: Formula, alpha: Formula | None) -> Formula:
+    """The mean of a count, given that it is above the limit."""
+    log_none = formula("-m" if alpha is None else "-_log1p(a*m)/a", m=mean, a=alpha or 0.0)
+    above, mass = formula("-_expm1(none)", none=log_none), apply("exp", log_none)
+    if not limit:
+        return apply("/", mean, above)
+    damping = formula("1 + a*m", a=alpha, m=mean) if alpha else 1.0
+
+    def rise(count: int) -> Formula:
+        """The probability of a count, over that of the count below."""
+        return formula("m/d*((1 + a*(k-1))/k)", m=mean, d=damping, a=alpha or 0.0, k=float(count))
+
+    for count in range(1, limit + 1):
+        mass = apply("*", mass, rise(count))
+        above = apply("-", above, mass)
+    # Where that difference has lost its digits, the tail itself is summed: both are over its first probability.
+    tail: Formula = 1.0
+    for count in range(limit + _TAIL, limit + 1, -1):
+        tail = formula("1 + r*t", r=rise(count), t=tail)
+    ratio = formula("_choose(p > 1e-6, f*r/p, 1/t, 1/t)", p=above, f=mass, r=rise(limit + 1), t=tail)
+    return formula("m + k*d*r", m=mean, k=limit + 1.0, d=damping, r=ratio)

@@ -14,7 +14,7 @@ from regdsl.commands.limited._layout import Ancillary, Layout
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import CLUSTER, LHS, RHS, ROBUST, WTS, covariance_phrase, estimation
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
-from regdsl.commands.shared.likelihood import KEEPS, Solution, estimate
+from regdsl.commands.shared.likelihood import KEEPS, Solution, either_side, estimate
 from regdsl.commands.shared.likelihood_options import PAR
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.ols_report import kept
@@ -150,7 +150,8 @@ def by_likelihood(session: Session, given: Statement) -> None:
     model = setup.model("Heckman's model", outcome.label, layout, selection=probit.outcome)
     selection, regression, *ancillary = model.indices
     indices = [regression._replace(design=design), selection, *ancillary]  # effects follow the order of Rhs
-    fit = estimate(session, given, model._replace(indices=indices, baseline=partial(setup.baseline, layout, rho=0.0)))
+    model = model._replace(indices=indices, baseline=partial(setup.baseline, layout, rho=0.0))
+    fit = estimate(session, given, either_side(model))
     mean = formula("z - r*s*Lmm(w)", z=Parameter(0), w=Parameter(1), s=Parameter(2), r=Parameter(3))
     results = {**fit.results, "s": fit.params[-2], "rho": fit.params[-1]}
     fit = fit._replace(estimation=chosen, outcome=outcome.series, means=(mean,), results=results)

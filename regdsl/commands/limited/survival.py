@@ -19,14 +19,14 @@ from regdsl.engine.densities.laws import EXTREME, LOGISTIC, NORMAL
 from regdsl.engine.groups import levels_of
 from regdsl.engine.inference import critical_value
 from regdsl.engine.moments import extent
-from regdsl.engine.survival import Cox, Spells, Survivor, kaplan_meier, spells
+from regdsl.engine.survival import Cox, Spells, Survivor, kaplan_meier, risks_of, spells
 from regdsl.memory import require_memory
 from regdsl.report.figures import Axis, Band, Line, Mark, Panel
 from regdsl.report.items import Facts, Figure, Heading, Item, Table
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
-from regdsl.runtime.fit import Estimation, Index
-from regdsl.runtime.formulas import ONE, Lookup, Parameter, apply
+from regdsl.runtime.fit import Estimation, Fit, Index
+from regdsl.runtime.formulas import ONE, Formula, Lookup, Parameter, apply
 from regdsl.runtime.options import FLAG, SAMPLE_OPTIONS, TERM, TERMS, Option, choice
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.sample import Sample
@@ -144,11 +144,7 @@ def cox(session: Session, given: Statement) -> None:
     fit = estimate(session, given, model)
     fit = fit._replace(outcome=time.series, means=(apply("exp", Parameter(0)),), labels=("Relative hazard",))
     if "Res" in given or "List" in given:
-        times, places = np.unique(used.sample.values(time.series)[likelihood.spells.order], return_index=True)
-        hazard = likelihood.risks(shaped.working.from_natural @ fit.params).hazard
-        log_hazard = np.log(hazard[places]) - shaped.centre @ fit.params[shaped.dense]
-        baseline = Lookup(time.series, times, log_hazard)
-        fit = fit._replace(residual=formula("d - Exp(z + h)", d=done, z=Parameter(0), h=baseline))
+        fit = fit._replace(residual=_martingale(fit, likelihood.spells, time, done))
     finish(session, given, fit, partial(report, fit, [("Completed spells", completed)]))
 
 
@@ -213,6 +209,15 @@ def _partial_likelihood(equation: Equation, used: Estimation, time: Term, done: 
     found = _spells(used.sample, used.weight, time, done)
     ordered = Estimation(Sample(row_numbers(used.sample.where)[found.order]))
     return Cox(found, *(equation.regressors(Source(each.rows, each.read, None)) for each in (used, ordered)))
+
+
+def _martingale(fit: Fit, found: Spells, time: Term, done: Series) -> Formula:
+    """The status, less the hazard that the spell has come through."""
+    index, times = (fit.estimation.sample.values(x)[found.order] for x in (fit.predicted(Parameter(0)), time.series))
+    times, firsts = np.unique(times, return_index=True)
+    middle = np.median(index)  # so that exp does not overflow
+    baseline = Lookup(time.series, times, np.log(risks_of(found, index - middle).hazard[firsts]) - middle)
+    return formula("d - Exp(z + h)", d=done, z=Parameter(0), h=baseline)
 
 
 def _spells(sample: Sample, weight: Series | None, time: Term, done: Series) -> Spells:

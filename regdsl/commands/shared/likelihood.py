@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from regdsl import progress
 from regdsl.arrays import Matrix, Vector
 from regdsl.commands.shared import likelihood_options as options
 from regdsl.commands.shared.estimation import covariance_phrase
 from regdsl.commands.shared.tables import dependence_notes
-from regdsl.engine.blocks import one_blas_thread
 from regdsl.engine.coordinates import Bound, Coordinates, Working, coordinates
 from regdsl.engine.covariance import around, sandwich, transformed
 from regdsl.engine.optimiser import Maximum, NoMaximumError, Objective, Settings, inverse_of, maximise, outer_products
@@ -27,6 +28,7 @@ KEEPS = "B VARB KREG NREG LOGL AIC BIC EXITCODE"
 
 _FAR_IN_LOGS = 2.5  # a bounded parameter that has moved this far is heading for its bound
 _FEW_ITERATIONS = 20  # a Maxit below this counts every step, so none is taken on a pilot
+_ROUGHLY, _SAME_HEIGHT = Settings(80, gradient=1e-3), 1e-2
 _MOST_SUMS = 2**23  # of scores by cluster, that each block of rows may make
 
 
@@ -87,14 +89,18 @@ def estimate(session: Session, given: Statement, model: Model) -> Fit:
         options.check_length(given, "Start", len(start), model.names, model.ancillary)
         rest = model.starts[0][len(start) :] if model.starts else np.empty(0)
         model = model._replace(starts=[np.concatenate([start, rest])])
+    model = model._replace(restrictions=restrictions)
     if "Start" in given or settings.most < _FEW_ITERATIONS:
-        model = model._replace(objective=model.objective._replace(pilot=None))
-    with one_blas_thread():
-        solution = solve(model._replace(restrictions=restrictions), settings, unconverged="Maxit" in given)
-        maximum, chart = solution.maximum, solution.coordinates
-        inner, errors_are = _covariance(given, model, solution)
-        jacobian = chart.jacobian(maximum.params)
-        covariance = transformed(jacobian, inner)
+        model = model._replace(objective=model.objective._replace(pilot=None), starts=model.starts[:1])
+    elif len(model.starts) > 1 and model.objective.pilot:
+        reached = peaks(model)
+        if reached and len(reached[0]) == len(model.starts):  # they all agree, so one will do for all the rows
+            model = model._replace(starts=[reached[0][0].params])
+    solution = solve(model, settings, unconverged="Maxit" in given)
+    maximum, chart = solution.maximum, solution.coordinates
+    inner, errors_are = _covariance(given, model, solution)
+    jacobian = chart.jacobian(maximum.params)
+    covariance = transformed(jacobian, inner)
     for (design, first), found in model.collinear:
         left_out = [each for each in found if not each.exact or first + each.column in chart.omitted]
         notes += [note.text for note in dependence_notes(design.names, left_out)]
@@ -143,7 +149,7 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
     working = model.working or Working.plain(np.ones(len(model.names)))
     chart = coordinates(working, model.bounds, model.restrictions)
     objective = chart.freed(model.objective)
-    found, failures = [], []
+    best, trouble, height = None, None, -math.inf
     for start in model.starts:
         free = chart.nearest(working.from_natural @ start)
         for j, bound in chart.bounds.items():
@@ -154,13 +160,38 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
             maximum = maximise(objective, free, settings)
             if not (maximum.converged or unconverged):
                 raise NoMaximumError("stuck", maximum.params, maximum.params - free)
-            found.append(maximum)
+            if start is model.starts[0] or (maximum.converged and maximum.loglik > height + _SAME_HEIGHT):
+                best, height = maximum, maximum.loglik
         except NoMaximumError as failure:
-            failures.append((failure, free))
-    if not found:
-        raise _explained(model, chart, *failures[0])
-    best = max(found, key=lambda maximum: maximum.loglik)
+            if start is model.starts[0]:  # only a maximum that is higher than where it failed can stand in for it
+                trouble = _explained(model, chart, failure, free)
+                height = np.fmax(height, objective.evaluate(failure.params, False).loglik)
+    if best is None:
+        assert trouble is not None
+        raise trouble
     return Solution(chart.to_natural(best.params), best, chart, objective)
+
+
+def peaks(model: Model) -> list[list[Solution]]:
+    """For each maximum, highest first, the rough solutions that reach it. They are the pilot's, if there is one."""
+    model, found = model._replace(objective=model.objective.pilot or model.objective), []
+    with progress.task("Trying starting values", len(model.starts)) as advance:
+        for start in model.starts:
+            with suppress(Error):
+                found.append(solve(model._replace(starts=[start]), _ROUGHLY))
+            advance(1)
+    groups: list[list[Solution]] = []
+    for solution in sorted(found, key=lambda solution: -solution.maximum.loglik):
+        if not groups or solution.maximum.loglik < groups[-1][-1].maximum.loglik - _SAME_HEIGHT:
+            groups.append([])
+        groups[-1].append(solution)
+    return groups
+
+
+def either_side(model: Model) -> Model:
+    """With two more starts, in which the last parameter, a correlation, is near each end. It often has two maxima."""
+    first = model.starts[0]
+    return model._replace(starts=[first, *(np.append(first[:-1], rho) for rho in (-0.85, 0.85))])
 
 
 def fixing(model: Model, place: int) -> Model:
