@@ -70,7 +70,9 @@ def test_leverage_and_predictions_count_the_effects(options, effects, kind):
     expected = peer.fit().get_prediction(pd.DataFrame({"a": [1, 5], "c": 2, **case}), weights=np.ones(2))
     assert_allclose(reg["predict"], expected.summary_frame(), 1e-7)
     reg.run("PREDICT ; a = 1 ; Means $")
-    assert np.isnan(reg["predict"][0, 1])
+    means = np.average(peer.exog, 0, frame.w)
+    means[peer.exog_names.index("a")] = 1
+    assert reg["predict"][0, 1] == pytest.approx(peer.fit().t_test(means).sd.item())
 
 
 def test_a_group_of_one_row_adds_nothing_to_hc3():
