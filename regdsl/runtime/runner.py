@@ -49,7 +49,7 @@ def run_script(session: Session, script: Script) -> None:
 
 @contextmanager
 def computing(rows: int, algebra: bool = False) -> Iterator[None]:
-    """Around all work on data of so many rows. Only the user's own `algebra` gains more from BLAS's threads than it risks."""
+    """Around all work on data of so many rows. BLAS's threads are left only to the user's own `algebra`."""
     with np.errstate(all="ignore"), nullcontext() if algebra or rows < _FEW_ROWS else one_blas_thread():
         yield
 
