@@ -144,7 +144,8 @@ def restrictions_of(session: Session, given: Statement, model: Model) -> tuple[M
 def solve(model: Model, settings: Settings = Settings(), unconverged: bool = False) -> Solution:  # noqa: B008
     """The highest maximum from the model's starts, under its own restrictions. It reads no option.
 
-    A failure is an Error, and so is running out of iterations, unless `unconverged`.
+    A failure is an Error, and so is running out of iterations, unless `unconverged`. Starts after the first get only
+    a few iterations, since one that needs more is most likely running off.
     """
     working = model.working or Working.plain(np.ones(len(model.names)))
     chart = coordinates(working, model.bounds, model.restrictions)
@@ -156,14 +157,15 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
             if math.isnan(free[j]):
                 rule = "above 0" if bound == "positive" else "between -1 and 1"
                 raise Error(f"the starting value of {model.names[chart.leaders[j]]} must be {rule}")
+        leading = start is model.starts[0]
         try:
-            maximum = maximise(objective, free, settings)
+            maximum = maximise(objective, free, settings if leading else settings._replace(most=_FEW_ITERATIONS))
             if not (maximum.converged or unconverged):
                 raise NoMaximumError("stuck", maximum.params, maximum.params - free)
-            if start is model.starts[0] or (maximum.converged and maximum.loglik > height + _SAME_HEIGHT):
+            if leading or (maximum.converged and maximum.loglik > height + _SAME_HEIGHT):
                 best, height = maximum, maximum.loglik
         except NoMaximumError as failure:
-            if start is model.starts[0]:  # only a maximum that is higher than where it failed can stand in for it
+            if leading:  # only a maximum that is higher than where it failed can stand in for it
                 trouble = _explained(model, chart, failure, free)
                 height = np.fmax(height, objective.evaluate(failure.params, False).loglik)
     if best is None:
