@@ -242,3 +242,13 @@ def test_setting_a_part_changes_nothing_that_python_holds_and_can_be_undone(reg)
 def test_a_function_of_limdep_s_that_is_lacking_is_not_called_a_typo(reg):
     with pytest.raises(regdsl.Error, match="function Vech is not built yet"):
         reg.run("MATRIX ; Vech(P) $")
+
+
+def test_mixed_units_cost_no_digits(reg):
+    reg.run("NAMELIST ; Z = One,x1,(1e9*x2) $ MATRIX ; A = Z'Z ; half = Sqrt(A) ; roots = Root(A) ; i = Isqr(A)^2 $")
+    assert_allclose(reg["half"] @ reg["half"], reg["A"], rtol=1e-10)
+    assert_allclose(reg["i"], inv(reg["A"]), rtol=1e-9)
+    assert_allclose(reg["roots"].prod(), np.linalg.det(reg["A"]), rtol=1e-9)
+    reg.run("NAMELIST ; twice = Z,x1 $ MATRIX ; shared = Mpnv(twice'twice)*twice'y ; whole = Xlsq(Z,y) $")
+    constant, first, second = reg["whole"].ravel()
+    assert_allclose(reg["shared"].ravel(), [constant, first / 2, second, first / 2], rtol=1e-8)

@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import scipy
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import Readable, Rows
@@ -38,37 +39,69 @@ def inverse(values: Matrix) -> Matrix | None:
 
 
 def rank(values: Matrix) -> int:
-    down, across = _balance(values)
-    sizes = np.linalg.svd(values * down[:, None] * across, compute_uv=False)
-    return int(np.count_nonzero(sizes > sizes[0] * max(1 / _SINGULAR, rounding(values))))
+    return len(_full_rank_factors(values)[1])
 
 
-def rounding(values: Matrix) -> float:
-    """The share of the largest singular value below which another is only rounding error."""
-    return float(max(values.shape) * np.finfo(float).eps)
+def pseudo_inverse(values: Matrix) -> Matrix:
+    """Moore and Penrose's. With A = BC, both of full rank, it is that of C times that of B."""
+    left, right = _full_rank_factors(values)
+    return _left_inverse(right.T).T @ _left_inverse(left)
 
 
 def is_symmetric(values: Matrix) -> bool:
     units = np.sqrt(np.abs(values.diagonal()))
-    slack = 1e-7 * (np.outer(units, units) + np.abs(values)) + rounding(values) * np.abs(values).max()
+    slack = 1e-7 * (np.outer(units, units) + np.abs(values)) + _rounding(values) * np.abs(values).max()
     return bool((np.abs(values - values.T) <= slack).all())
 
 
 def eigensystem(symmetric: Matrix) -> tuple[Vector, Matrix]:
     """The eigenvalues, largest first, and their vectors in columns, each with its largest element positive."""
-    roots, vectors = np.linalg.eigh(symmetric)
+    roots, vectors = _in_mixed_units(symmetric) or np.linalg.eigh(symmetric)
     vectors = vectors * np.sign(vectors[np.abs(vectors).round(12).argmax(axis=0), np.arange(len(roots))])
     return roots[::-1], vectors[:, ::-1]
 
 
 def symmetric_power(symmetric: Matrix, power: float) -> Matrix | None:
     """None unless the matrix is positive definite, or for a positive power semidefinite."""
-    roots, vectors = np.linalg.eigh(symmetric)
-    noise = roots[-1] / _SINGULAR * len(roots)
-    if roots[0] < -noise or (power < 0 and roots[0] <= noise):
+    roots, vectors = eigensystem(symmetric)
+    if roots[-1] < -roots[0] / _SINGULAR * len(roots) or (power < 0 and (roots[-1] <= 0 or inverse(symmetric) is None)):
         return None
     result: Matrix = (vectors * roots.clip(min=0) ** power) @ vectors.T
     return (result + result.T) / 2
+
+
+def _in_mixed_units(symmetric: Matrix) -> tuple[Vector, Matrix] | None:
+    """The eigensystem of a semidefinite matrix whose diagonal varies so much that only Jacobi's method keeps digits."""
+    diagonal = symmetric.diagonal()
+    if diagonal.min() < 0 or diagonal.max() <= 1e6 * diagonal.min():
+        return None
+    units = np.sqrt(np.where(diagonal > 0, diagonal, 1.0))
+    roots, vectors = np.linalg.eigh(symmetric / np.outer(units, units))
+    if roots[0] < -(noise := roots[-1] / _SINGULAR):
+        return None
+    half = (vectors * np.sqrt(np.where(roots > noise, roots, 0.0))).T * units
+    sizes, _, vectors, (scale, unscale, *_), *_ = scipy.linalg.lapack.dgejsv(half, joba=0, jobu=3)
+    return np.square(sizes[::-1] * (scale / unscale)), vectors[:, ::-1]
+
+
+def _full_rank_factors(values: Matrix) -> tuple[Matrix, Matrix]:
+    """Two matrices whose product this is. The rank is judged once rows and columns are of a size."""
+    down, across = _balance(values)
+    left, sizes, right = np.linalg.svd(values * down[:, None] * across, full_matrices=False)
+    kept = sizes > sizes[0] * max(1 / _SINGULAR, _rounding(values))
+    return left[:, kept] * sizes[kept] / down[:, None], right[kept] / across
+
+
+def _left_inverse(tall: Matrix) -> Matrix:
+    """With the largest rows first, and pivoted columns, QR keeps the digits of the small rows too."""
+    rows = np.argsort(-np.linalg.norm(tall, axis=1))
+    q, r, columns = scipy.linalg.qr(tall[rows], mode="economic", pivoting=True)
+    return np.asarray(scipy.linalg.solve_triangular(r, q.T)[columns.argsort()][:, rows.argsort()])
+
+
+def _rounding(values: Matrix) -> float:
+    """The share of the largest singular value below which another is only rounding error."""
+    return float(max(values.shape) * np.finfo(float).eps)
 
 
 def _cross_block(left: Lines, right: Lines, weights: Readable | None, start: int, stop: int) -> Any:

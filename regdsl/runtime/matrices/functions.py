@@ -142,7 +142,7 @@ def inverse(scope: MatrixScope, call: Call, value: Operand) -> Matrix:
 @matrix_function("Mpnv(A)", OF_ALGEBRA, _known)
 def pseudo_inverse(scope: MatrixScope, call: Call, values: Matrix) -> Matrix:
     """The Moore-Penrose inverse."""
-    return np.linalg.pinv(values, algebra.rounding(values))
+    return algebra.pseudo_inverse(values)
 
 
 @matrix_function("Chol(A)", OF_ALGEBRA, _symmetric)
@@ -157,7 +157,7 @@ def cholesky(scope: MatrixScope, call: Call, values: Matrix) -> Matrix:
 @matrix_function("Root(A)", OF_ALGEBRA, _square)
 def eigenvalues(scope: MatrixScope, call: Call, values: Matrix) -> Matrix:
     """The eigenvalues, largest first. They must be real."""
-    roots = np.linalg.eigvalsh(values) if algebra.is_symmetric(values) else np.linalg.eigvals(values)
+    roots = algebra.eigensystem(values)[0] if algebra.is_symmetric(values) else np.linalg.eigvals(values)
     if np.abs(roots.imag).max() > 1e-7 * np.abs(roots).max():
         raise Error(f"{text_of(call.arguments[0])} has complex eigenvalues", None, call.span)
     return np.sort(roots.real)[::-1, None]
