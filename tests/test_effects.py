@@ -233,3 +233,24 @@ def test_each_effect_may_have_a_scenario_of_its_own(model):
 def test_wald_takes_the_kept_s_for_the_estimate_of_sigma(reg):
     reg.run("TOBIT ; Lhs = y*yes ; Rhs = One,x ; Par $ WALD ; Fn1 = s $")
     assert reg["varwald"][0, 0] == pytest.approx(reg["varb"][2, 2])
+
+
+def test_a_category_in_a_function_of_ones_own(reg):
+    script = "PARTIALS $ PREDICT ; x = 1 ; Means $"
+    reg.run(f"CREATE ; e = k - 2*Int(k/2) + d $ NAMELIST ; r = One,x,#e $ REGRESS ; Lhs = y ; Rhs = r $ {script}")
+    effects, prediction = reg["partials"][:, 0], reg["predict"][0, 0]
+    reg.run(f"NLSQ ; Lhs = y ; Fcn = c1'r ; Labels = 4_c ; Start = 4_0 $ {script}")
+    assert_allclose([*reg["partials"][:, 0], reg["predict"][0, 0]], [*effects, prediction])
+    with pytest.raises(regdsl.Error, match="never saw e = 7"):
+        reg.run("PREDICT ; x = 1 ; e = 7 $")
+
+
+def test_a_trait_that_fixed_effects_absorb_keeps_its_value(reg):
+    reg.run("CREATE ; trait = j^2 $ REGRESS ; Lhs = u ; Rhs = One,x,trait ; Absorb = j $ PREDICT ; x = 1 ; j = 2 $")
+    without = reg["predict"]
+    reg.run("PREDICT ; x = 1 ; j = 2 ; trait = 4 $")
+    assert_allclose(reg["predict"], without)
+    with pytest.raises(regdsl.Error, match="would need the coefficient of trait"):
+        reg.run("PREDICT ; x = 1 ; j = 2 ; trait = 5 $")
+    reg.run("REGRESS ; Lhs = u ; Rhs = One,x,d ; Absorb = j ; If[d = 0] ; Keep = fit ; Fill $")
+    assert (reg["fit"].isna() == (reg["d"] == 1)).all()

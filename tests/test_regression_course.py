@@ -227,3 +227,17 @@ def test_restrictions_may_decide_an_omitted_term(more, formula, df):
 def test_predictions_and_residuals_cannot_share_a_name(reg):
     with pytest.raises(regdsl.Error, match="both name v"):
         reg.run(f"{MODEL} ; Keep = v ; Res = v $")
+
+
+def test_a_coefficient_that_one_cluster_or_row_decides_has_no_robust_error(reg):
+    reg.run("REGRESS ; Lhs = y ; Rhs = One,g ; Cluster = g $")
+    assert reg.model.std_errors.isna().all() and np.isnan(reg["fstat"])
+    with pytest.raises(regdsl.Error, match="cannot be tested"):
+        reg.run("TEST ; g $")
+    reg.run("REGRESS ; Lhs = y ; Rhs = One,(_obsno > 1) ; Robust $ WALD ; Fn1 = b1 ; Fn2 = b1 + b2 $")
+    assert reg.model.std_errors.isna().tolist() == np.isnan(reg["varwald"].diagonal()).tolist() == [True, False]
+
+
+def test_the_base_level_does_not_stand_for_the_whole_category(reg):
+    with pytest.raises(regdsl.Error, match="8 coefficients"):
+        reg.run("REGRESS ; Lhs = y ; Rhs = One,#year ; Test: (year = 0) $")

@@ -55,10 +55,6 @@ def robust_middle(fit: LeastSquares, leverage_power: int = 0, clusters: Sequence
     return sandwich(fit.rows, *orthonormal_scores(fit, leverage_power), clusters)
 
 
-def in_own_terms(fit: LeastSquares, middle: Matrix) -> Matrix:
-    return transformed(fit.inverse_root(), middle)
-
-
 def orthonormal_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Matrix], Matrix]:
     """The scores, and the bread that takes them to the fit's orthonormal basis."""
     # Squaring the scores of nearly dependent columns would lose digits, so those are made orthonormal first.

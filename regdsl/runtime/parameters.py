@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from regdsl.arrays import Vector
 from regdsl.columns import Series
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
@@ -24,6 +25,7 @@ class ParameterScope(Scope):
         self.parameters = [Parameter(position) for position in range(len(labels))]
         self.labels = labels
         self.named: dict[str, Value] = {label.casefold(): self.parameters[j] for j, label in enumerate(labels)}
+        self.levels: list[tuple[terms.Factor, Vector]] = []  # of the categories in its namelists
         self._within: Call | None = None  # the function in hand, if it needs its arguments' values now
         super().__init__(workspace, self.named)
 
@@ -63,7 +65,10 @@ class ParameterScope(Scope):
         value = self.value(other)
         columns: Sequence[Formula]
         if isinstance(value, Namelist):  # its members are the workspace's, whatever the parameters are called
-            columns = terms.columns_of(Scope(self.workspace), [other])
+            listed = terms.resolve(Scope(self.workspace), [other])
+            design = terms.design(listed, self.workspace.sample.complete(terms.inputs(listed)))
+            columns = design.columns
+            self.levels += design.levels
         elif isinstance(value, np.ndarray) and 1 in value.shape:
             columns = value.ravel().tolist()
         elif not positions_in(term := self.formula(other)):

@@ -1,6 +1,6 @@
 """Predictions for new cases, whether typed, read from a file or given as a frame."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Set
 from functools import partial
 from typing import NamedTuple
 
@@ -56,7 +56,7 @@ def predictions(model: Variables, cases: Cases, means: Sequence[Formula], level:
     model.require_seen(values, rows, cases.at_means)
     margins = Margins(fit, model.placing(values, model.sample if cases.at_means else None))
     complete = rows.complete(column for key, column in cases.values.items() if key in model.needed)
-    notes = _require_identified(model, margins, complete, {each.key for each in unused})
+    notes = list(_require_identified(model, margins, complete, cases.values.keys()))
     tables = [_table(margins, mean, rows, level) for mean in means]
     lost = np.flatnonzero(np.isnan(tables[0][:, 0]))
     if len(lost) == cases.size and complete.size:
@@ -99,22 +99,20 @@ def _coded(variable: Variable, column: Column) -> Column:
     return column
 
 
-def _require_identified(model: Variables, margins: Margins, rows: Sample, absent: set[str]) -> list[str]:
-    notes = []
-    for relation in model.relations:
-        if relation.keys & absent:
+def _require_identified(model: Variables, margins: Margins, rows: Sample, given: Set[str]) -> Iterator[str]:
+    """Refuse a case that needs the coefficient of an omitted term, and give a note where that cannot be told."""
+    for name, keys, index, weights, _, unmet in model.relations:
+        if not keys <= given | model.needed.keys() or (weights is None and not keys & given):
+            continue  # its variables follow the others, as they do in the data
+        if unmet is None:
+            yield f"{name} was omitted, so a prediction holds only if it still follows the fixed effects."
             continue
-        if relation.weights is None:
-            notes.append(
-                f"{relation.name} was omitted, so a prediction holds only at the value that it had in the fit."
-            )
-            continue
-        defined = rows.complete(as_series(margins.place(column)) for column in relation.within.design.columns)
-        if (broken := defined.keeping(apply("_missing", margins.place(relation.unmet())))).size:
+        defined = rows.complete(as_series(margins.place(column)) for column in index.design.columns)
+        if (broken := defined.keeping(apply("_missing", margins.place(unmet)))).size:
             case = f"case {broken.row_number(0)}" if rows.size > 1 else "this case"
-            hint = "in the rows used it was a combination of other terms, and here it is not"
-            raise Error(f"{case} would need the coefficient of {relation.name}, which was omitted", hint)
-    return notes
+            others = "the fixed effects" if weights is None else "other terms"
+            hint = f"in the rows used it was a combination of {others}, and here it is not"
+            raise Error(f"{case} would need the coefficient of {name}, which was omitted", hint)
 
 
 def _table(margins: Margins, mean: Formula, rows: Sample, level: float | None) -> Matrix:
@@ -129,16 +127,12 @@ def _table(margins: Margins, mean: Formula, rows: Sample, level: float | None) -
 
     fitted, errors = with_errors(mean)
     bounds = fitted + np.outer([-multiple, multiple], errors)
+    bends = isinstance(mean, Apply) and bool(positions_in(mean))
     if len(fit.means) > 1 and not isinstance(mean, Parameter):
         # A probability's interval is found on the scale of its log odds, so it stays within 0 and 1.
         odds = np.exp(np.outer([-multiple, multiple], errors / (fitted * (1 - fitted))))
         bounds = np.where(errors == 0, fitted, 1 / (1 + (1 - fitted) / (fitted * odds)))
-    elif (
-        len(fit.indices) == 1
-        and isinstance(mean, Apply)
-        and positions_in(mean)
-        and variables_in(*fit.indices[0].design.columns)
-    ):
+    elif len(fit.indices) == 1 and bends and variables_in(*fit.indices[0].design.columns):
         # The mean rises or falls with its one index, whose interval is nearer to normal and maps into the mean's range.
         index, spread = with_errors(Parameter(0))
         ends = [values_at([mean], rows.where, [index + side * spread])[0] for side in (-multiple, multiple)]

@@ -10,11 +10,11 @@ from regdsl.arrays import Vector
 from regdsl.commands.shared.likelihood_options import START, check_length, values
 from regdsl.errors import Error, listed, suggest
 from regdsl.runtime.fit import Index
-from regdsl.runtime.formulas import Formula, Variable
+from regdsl.runtime.formulas import Formula, Parameter, Variable
 from regdsl.runtime.options import NAMES, VALUES, Kind, Option
 from regdsl.runtime.parameters import ParameterScope, labels_in
 from regdsl.runtime.registry import Statement
-from regdsl.runtime.rewriting import positions_in
+from regdsl.runtime.rewriting import positions_in, with_parameters
 from regdsl.runtime.session import Session
 from regdsl.runtime.terms import Design
 from regdsl.runtime.user_function import UserFunction
@@ -51,12 +51,15 @@ class Written(NamedTuple):
     formula: Formula  # Parameter(j) is label j
     labels: Sequence[str]
     start: Vector
-    fixed: Sequence[int]
+    fixed: list[int]
+    free: list[int]
     notes: Sequence[str]
+    indices: Sequence[Index]  # one for each label
 
-    @property
-    def indices(self) -> list[Index]:
-        return [Index(Design.constant(label), place) for place, label in enumerate(self.labels)]
+    def estimated(self, renumbered: bool) -> Formula:
+        """The formula with numbers for the fixed parameters. If `renumbered`, Parameter(j) is the free one at j."""
+        values: dict[int, Formula] = {j: Parameter(k) for k, j in enumerate(self.free)} if renumbered else {}
+        return with_parameters(self.formula, values | {j: float(self.start[j]) for j in self.fixed})
 
 
 def written(session: Session, given: Statement) -> Written:
@@ -74,12 +77,17 @@ def written(session: Session, given: Statement) -> Written:
         if name.key not in keys:
             raise Error(f"{name.name} is not one of the labels", suggest(name.name, labels), name.span)
         fixed.add(keys.index(name.key))
-    if unused := sorted(set(range(len(labels))) - fixed - set(positions_in(formula))):
+    if not (free := [j for j in range(len(labels)) if j not in fixed]):
+        raise given.error("Fix", "every parameter is fixed, so there is nothing to estimate")
+    if unused := sorted(set(free) - set(positions_in(formula))):
         message = f"Fcn does not depend on {listed(labels[j] for j in unused)}"
         raise given.error("Labels", message, "a parameter that has no effect is not identified")
     hidden = [label for label in labels if isinstance(session.workspace.find(label.casefold()), Variable)]
     notes = [f"In Fcn, {label} is the parameter and not the variable." for label in hidden]
-    return Written(formula, labels, start, sorted(fixed), [*dict.fromkeys(scope.notes), *notes])
+    indices = [Index(Design.constant(label), place) for place, label in enumerate(labels)]
+    first = free[0]  # it remembers the levels, so that predictions know a category for one
+    indices[first] = Index(indices[first].design._replace(levels=scope.levels), first)
+    return Written(formula, labels, start, sorted(fixed), free, [*dict.fromkeys(scope.notes), *notes], indices)
 
 
 def bad_start(given: Statement, function: UserFunction, start: Vector, has_rows: bool = True) -> Error:

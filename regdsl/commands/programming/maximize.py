@@ -18,7 +18,7 @@ from regdsl.engine.optimiser import Objective, Point
 from regdsl.errors import Error
 from regdsl.report.items import Cell, Facts, Item, Note
 from regdsl.runtime.fit import Estimation, Fit
-from regdsl.runtime.formulas import Parameter, apply, substitute
+from regdsl.runtime.formulas import apply
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.sample import Sample
 from regdsl.runtime.session import Session
@@ -85,14 +85,11 @@ def minimize(session: Session, given: Statement) -> None:
 def _optimum(session: Session, given: Statement, title: str, sign: float) -> tuple[Fit, bool]:
     """The fit that maximises `sign` times Fcn, and whether that is a sum over rows."""
     user = written(session, given)
-    count, held = len(user.labels), {j: float(user.start[j]) for j in user.fixed}
-    if len(held) == count:
-        raise given.error("Fix", "every parameter is fixed, so there is nothing to estimate")
-    formula = substitute(user.formula, lambda leaf: held.get(leaf.position) if isinstance(leaf, Parameter) else None)
+    count, formula = len(user.labels), user.estimated(renumbered=False)
     indexed = Indexed(formula if sign > 0 else apply("_negate", formula))
     if has_rows := bool(indexed.inputs):
         used = estimation(session, given, indexed.inputs)
-        require_rows(used.sample.size, count - len(held))
+        require_rows(used.sample.size, len(user.free))
     else:
         used = Estimation(Sample(slice(0, 1)))
         for option in ("Wts", "Robust", "Cluster", "BHHH", "If", "For"):
@@ -101,7 +98,7 @@ def _optimum(session: Session, given: Statement, title: str, sign: float) -> tup
     used = used._replace(notes=[*used.notes, *user.notes])
     function = UserFunction(indexed, count, used.sample, used.weights, curved=True)
     objective = Objective(partial(_evaluate, function), function.scores, used.rows, used.weights)
-    fixing = np.column_stack([np.eye(count), user.start])[list(held)] if held else None
+    fixing = np.column_stack([np.eye(count), user.start])[user.fixed] if user.fixed else None
     try:
         fit = estimate(
             session, given, Model(title, "", user.labels, objective, [], used, user.indices, restrictions=fixing)

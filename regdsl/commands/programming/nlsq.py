@@ -8,8 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Matrix
-from regdsl.columns import Series
-from regdsl.commands.programming._user_functions import FUNCTION_OPTIONS, GROUP, Written, bad_start, written
+from regdsl.commands.programming._user_functions import FUNCTION_OPTIONS, GROUP, bad_start, written
 from regdsl.commands.shared import estimation as shared
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
 from regdsl.commands.shared.likelihood_options import ITERATION_OPTIONS, settings
@@ -21,11 +20,11 @@ from regdsl.engine.least_squares import normal_loglik
 from regdsl.engine.moments import extent, moments
 from regdsl.engine.nonlinear import Curve, Minimum, least_squares_curve
 from regdsl.engine.optimiser import NoMaximumError
+from regdsl.engine.triangles import triangle_inverse
 from regdsl.errors import Error, counted, listed
 from regdsl.report.items import Cell, Facts, Heading, Item, Note, Paragraph, Table
 from regdsl.runtime import terms
 from regdsl.runtime.fit import Estimation, Fit
-from regdsl.runtime.formulas import Formula, Parameter, substitute
 from regdsl.runtime.options import FLAG, NUMBER, Option
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -71,10 +70,7 @@ def nlsq(session: Session, given: Statement) -> None:
     no variance. Predictions and partial effects are those of Fcn.
     """
     outcome, user = terms.single(session.scope(), given["Lhs"], "Lhs"), written(session, given)
-    free = [j for j in range(len(user.labels)) if j not in user.fixed]
-    if not free:
-        raise given.error("Fix", "every parameter is fixed, so there is nothing to estimate")
-    indexed = Indexed(substitute(user.formula, partial(_held, user, free)))
+    free, indexed = user.free, Indexed(user.estimated(renumbered=True))
     used = shared.estimation(session, given, [outcome.series, *indexed.inputs])
     used, n = used._replace(notes=[*used.notes, *user.notes]), used.sample.size
     shared.require_rows(n, len(free))
@@ -92,10 +88,8 @@ def nlsq(session: Session, given: Statement) -> None:
         raise _explained(failure, [user.labels[j] for j in free]) from None
     error_sum, divisor = found.local.error_sum, n - len(free) if "Dfc" in given else n
     params, cov = in_full(len(user.labels), free, found.local.params, _covariance(given, used, curve, found, divisor))
-    params[list(user.fixed)] = user.start[list(user.fixed)]
-    variation = y.deviation**2 * (n - 1)
-    if used.weight is not None:
-        variation *= extent(used.rows, used.sample.reader(used.weight)).mean
+    params[user.fixed] = user.start[user.fixed]
+    variation = y.deviation**2 * (n - 1) * (1.0 if used.weights is None else extent(used.rows, used.weights).mean)
     results = {
         "sumsqdev": error_sum,
         "ssqrd": error_sum / divisor,
@@ -128,12 +122,6 @@ def nlsq(session: Session, given: Statement) -> None:
     finish(session, given, fit, partial(_report, given, fit, session.whole(given, "Output") > 0))
 
 
-def _held(user: Written, free: list[int], leaf: Series) -> Formula | None:
-    if not isinstance(leaf, Parameter):
-        return None
-    return Parameter(free.index(leaf.position)) if leaf.position in free else float(user.start[leaf.position])
-
-
 def _explained(failure: NoMaximumError, names: Sequence[str]) -> Error:
     sizes = np.abs(failure.direction)
     culprits = [name for name, size in zip(names, sizes, strict=True) if not size < 0.15 * sizes.max()]
@@ -151,7 +139,7 @@ def _covariance(given: Statement, used: Estimation, curve: Curve, found: Minimum
     local, n = found.local, used.sample.size
     if len(local.flat):
         return np.full(local.root.shape, np.nan)
-    root = np.linalg.inv(local.root)
+    root = triangle_inverse(local.root)
     if not shared.covariance_phrase(given, used):
         return root @ root.T * (local.error_sum / divisor)
     factor = (n - bool(used.clusters)) / divisor if "Dfc" in given else 1.0

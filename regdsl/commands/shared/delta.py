@@ -12,7 +12,7 @@ from regdsl.engine.inference import wald_statistic
 from regdsl.engine.triangles import triangle_inverse
 from regdsl.runtime.fit import Fit
 
-LOST_ERRORS = "A standard error is missing where its variance is negative or lost to rounding; try centring the terms."
+LOST_ERRORS = "A standard error is missing where its variance is lost, to too few clusters or to terms not centred."
 _ROUNDING = 1e-13
 
 
@@ -24,7 +24,9 @@ class Delta:
         cov = source.cov if isinstance(source, Fit) else source
         factors = source.factors(source) if isinstance(source, Fit) and source.factors else None
         self._hold(*factors or (np.eye(len(cov)), cov))
-        if factors and not np.allclose(np.vecdot(self.spread, self.root), cov.diagonal(), rtol=1e-6, atol=0):
+        self.negative = cov.diagonal() < 0
+        agree = np.isclose(np.vecdot(self.spread, self.root), cov.diagonal(), rtol=1e-6, atol=0)
+        if factors and not (agree | self.negative).all():
             self._hold(np.eye(len(cov)), cov)  # the fit has had its covariance replaced
 
     def _hold(self, root: Matrix, middle: Matrix) -> None:
@@ -42,8 +44,10 @@ class Delta:
         """One for each row of gradients."""
         loads = self.loads(thin := thinned(gradients))
         variances = np.vecdot(loads, loads @ self.middle if thin is gradients else thin @ self.spread)
-        sound = variances >= _ROUNDING * np.vecdot(loads, loads)
-        return np.sqrt(np.where(sound & ~gradients[:, self.unknown].any(axis=1), variances, np.nan))
+        lost = (variances < _ROUNDING * np.vecdot(loads, loads)) | gradients[:, self.unknown].any(axis=1)
+        if self.negative.any():  # a multiple of such a parameter has no error either
+            lost |= gradients[:, self.negative].any(axis=1) & (np.count_nonzero(gradients, axis=1) == 1)
+        return np.sqrt(np.where(lost, np.nan, variances))
 
     def covariance(self, gradients: Matrix) -> Matrix:
         """G V G', missing where `errors` is."""
@@ -53,7 +57,7 @@ class Delta:
     def wald(self, distance: Vector, gradients: Matrix) -> float:
         """d' inv(G V G') d, or NaN if that matrix is singular."""
         loads = self.loads(thinned(gradients))
-        if len(loads) > loads.shape[1] or gradients[:, self.unknown].any():
+        if len(loads) > loads.shape[1] or np.isnan(self.errors(gradients)).any():
             return math.nan
         units, triangle = np.linalg.qr(loads.T)
         middle = transformed(units.T, self.middle)

@@ -19,7 +19,7 @@ from regdsl.commands.shared.estimation import (
 )
 from regdsl.engine.blocks import Readable
 from regdsl.engine.compression import compress
-from regdsl.engine.covariance import in_own_terms, robust_middle
+from regdsl.engine.covariance import robust_middle, transformed
 from regdsl.engine.inference import wald_statistic
 from regdsl.engine.least_squares import LeastSquares, least_squares, normal_loglik
 from regdsl.engine.moments import durbin_watson
@@ -119,15 +119,15 @@ def regression(
 
         middle = newey_west(solved, used.lags, used.clock or used.sample.places)
         errors_are = f"Newey-West (HAC), with {counted(used.lags, 'lag')}"
-        return Regression(solved, df, errors_are, middle), in_own_terms(solved, middle)
-    if used.clusters:
+    elif used.clusters:
         middle = robust(solved, clusters=used.clusters) * ((n - 1) / df)
+        errors_are = covariance_phrase(given, used)
     elif white is not None:
         middle = robust(solved, max(int(white[-1]) - 1, 0)) * (n / df if white == "Hc1" else 1)
+        errors_are = f"robust to heteroscedasticity ({white})"
     else:
         return Regression(solved, df, ""), solved.inverse() * (solved.error_sum / df)
-    errors_are = covariance_phrase(given, used) if used.clusters else f"robust to heteroscedasticity ({white})"
-    return Regression(solved, df, errors_are, middle), in_own_terms(solved, middle)
+    return Regression(solved, df, errors_are, middle), transformed(solved.inverse_root(), middle)
 
 
 def linear_fit(
@@ -181,15 +181,14 @@ def _f_statistic(fit: Fit) -> float:
         coordinates, covariance = np.eye(len(basis.kept)), fit.cov[np.ix_(basis.kept, basis.kept)]
     else:
         coordinates, covariance = triangle_inverse(basis.whiten), details.middle
-    contrasts = np.eye(len(basis.kept))
-    if basis.constant is not None:
-        contrasts = np.delete(contrasts, basis.constant, axis=0)
-    elif basis.spans_constant:  # all coefficients in proportion to those that make the constant
-        ones = coordinates @ basis.whiten @ (compress(solved.rows, solved.x, solved.weights).means @ basis.whiten)
-        pivot = int(np.abs(ones / np.sqrt(covariance.diagonal())).argmax())
+    values, pivot = coordinates @ solved.centred, basis.constant
+    if pivot is None and basis.spans_constant:  # all coefficients in proportion to those that make the constant
+        ones = coordinates @ (basis.whiten @ (compress(solved.rows, solved.x, solved.weights).means @ basis.whiten))
+        pivot, contrasts = int(np.abs(ones / np.sqrt(covariance.diagonal())).argmax()), np.eye(len(ones))
         contrasts[:, pivot] -= ones / ones[pivot]
-        contrasts = np.delete(contrasts, pivot, axis=0)
-    return wald_statistic(contrasts @ coordinates @ solved.centred, contrasts @ covariance @ contrasts.T) / slopes
+        values, covariance = contrasts @ values, transformed(contrasts, covariance)
+    tested = [j for j in range(len(values)) if j != pivot]
+    return wald_statistic(values[tested], covariance[np.ix_(tested, tested)]) / slopes
 
 
 def _factors(fit: Fit) -> tuple[Matrix, Matrix] | None:

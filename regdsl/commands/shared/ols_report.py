@@ -3,21 +3,32 @@
 import math
 from collections.abc import Iterator
 
+import numpy as np
+
 from regdsl.commands.shared.ols import Problem, Regression, linear_fit, regression
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
-from regdsl.engine.inference import f_p
 from regdsl.engine.least_squares import LeastSquares
+from regdsl.engine.statistic import Test
 from regdsl.report import numbers
 from regdsl.report.items import Cell, Facts, Heading, Item, Note, Paragraph, Table
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.registry import Statement
 
 LONGEST_EQUATION = 150
+_CANCELLED = 1e-11  # a robust variance, beside the classical one, that is only rounding
 _FAMILY = {"model": "least squares"}
 
 
 def fitted(title: str, given: Statement, posed: Problem, solved: LeastSquares) -> Fit:
-    return linear_fit(title, posed, *regression(given, posed, solved), family=_FAMILY)
+    details, covariance = regression(given, posed, solved)
+    if details.middle is not None and not solved.exact:
+        # Scores cancel where one cluster or row alone decides a coefficient. What is left is no standard error.
+        classical = details.variance * np.square(solved.inverse_root()).sum(axis=1)
+        if len(lost := np.flatnonzero(np.abs(covariance.diagonal()) < _CANCELLED * classical)):
+            covariance[lost, lost] = -1e-30 * classical[lost]  # as good as 0 in VARB, and with no root
+            lost = np.flatnonzero(np.abs(details.middle.diagonal()) < _CANCELLED * details.variance)
+            details.middle[lost, lost] = math.nan
+    return linear_fit(title, posed, details, covariance, family=_FAMILY)
 
 
 def report(fit: Fit, splits: bool = True) -> Iterator[Item]:
@@ -43,7 +54,9 @@ def caution_notes(fit: Fit, exact: bool) -> list[Note]:
     if exact:
         return [Note("The fit is exact, so the standard errors and tests have no meaning.")]
     if (fit.cov.diagonal() < 0).any():
-        return [Note("Some variances came out negative, as they can with few clusters in two directions: use one.")]
+        why = "one cluster or row alone decides a coefficient"
+        why += ", or there are too few clusters in two directions" * (len(fit.estimation.clusters) > 1)
+        return [Note(f"A standard error is missing where its variance came out 0 or negative: {why}.")]
     return []
 
 
@@ -82,9 +95,8 @@ def summary(fit: Fit) -> list[tuple[str, Cell]]:
         (f"R-squared{centred}", kept(fit, "rsqrd")),
         ("Adjusted R-squared", kept(fit, "arsqrd")),
     ]
-    if fit.df and not math.isnan(f := kept(fit, "fstat")):
-        name = f"{'Wald ' * bool(details.errors_are)}F({details.slopes}, {fit.df:.0f})"
-        pairs += [(name, f), ("p-value of F", numbers.p_value(f_p(f, details.slopes, fit.df)))]
+    if fit.df and not math.isnan((f := Test(kept(fit, "fstat"), details.slopes, fit.df)).statistic):
+        pairs += [("Wald " * bool(details.errors_are) + f.law, f.statistic), ("p-value of F", numbers.p_value(f.p))]
     others = {"Log likelihood": "logl", "AIC": "aic", "BIC": "bic", "Durbin-Watson": "dw"}
     return pairs + [(label, value) for label, key in others.items() if not math.isnan(value := kept(fit, key))]
 

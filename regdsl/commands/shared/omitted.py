@@ -10,10 +10,12 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Vector
+from regdsl.columns import Series
 from regdsl.engine.compression import compress
 from regdsl.runtime.fit import Estimation, Fit, Index
-from regdsl.runtime.formulas import Constant, Formula, apply, combined, linear
+from regdsl.runtime.formulas import Constant, Formula, Lookup, apply, combined
 from regdsl.runtime.rewriting import variables_in
+from regdsl.runtime.sample import Sample
 
 _TOLERANCE = 1e-9
 
@@ -26,16 +28,7 @@ class Relation(NamedTuple):
     within: Index
     weights: Vector | None  # None if it was omitted for something outside the index, such as fixed effects
     sizes: Vector  # the root mean square of each column
-
-    def unmet(self) -> Formula:
-        """0 in a row that keeps to the relation, and missing in any other: add it to a prediction."""
-        if self.weights is None:
-            return 0.0
-        used = np.flatnonzero(self.weights).tolist()
-        columns, weights = [self.within.design.columns[k] for k in used], self.weights[used]
-        size = combined("+", [apply("abs", apply("*", w, x)) for w, x in zip(weights.tolist(), columns, strict=True)])
-        room = apply("*", _TOLERANCE, apply("+", size, float(np.abs(weights) @ self.sizes[used])))
-        return apply("/", 0.0, apply("<=", apply("abs", linear(columns, weights.tolist())), room))
+    unmet: Formula | None  # 0 in a row that keeps to the relation, and missing in any other; None if that is not known
 
     def broken_by(self, gradient: Vector) -> bool:
         """Whether a function with this gradient in the parameters depends on the omitted coefficient."""
@@ -50,7 +43,7 @@ def relations(fit: Fit) -> list[Relation]:
 
 
 def unmet(found: Sequence[Relation]) -> Formula:
-    return combined("+", [0.0, *(relation.unmet() for relation in found)])
+    return combined("+", [0.0, *(relation.unmet or 0.0 for relation in found)])
 
 
 def _relations(fit: Fit, index: Index) -> Iterator[Relation]:
@@ -64,13 +57,33 @@ def _relations(fit: Fit, index: Index) -> Iterator[Relation]:
         return
     sample = used.sample.complete(variables_in(*design.columns))
     compressed = compress(sample.rows, Estimation(sample).read(design.columns))
-    sizes = np.linalg.norm(compressed.root, axis=0)
+    sizes = np.linalg.norm(compressed.root, axis=0) / compressed.scale
     units = np.where(sizes > 0, sizes, 1.0)
-    columns = compressed.root / units
+    columns = compressed.root / (units * compressed.scale)
     shares = np.linalg.lstsq(columns[:, kept], columns[:, omitted], rcond=1e-15)[0]
     for k, share in zip(omitted, shares.T, strict=True):
         exact = np.linalg.norm(columns[:, k] - columns[:, kept] @ share) <= _TOLERANCE * (1 + np.abs(share).sum())
         weights = np.zeros(len(sizes))
         weights[k], weights[kept] = 1.0, np.where(np.abs(share) > 1e-13 * (1 + np.abs(share).sum()), -share, 0.0)
         keys = {variable.key for variable in variables_in(design.columns[k])}
-        yield Relation(design.names[k], keys, index, weights / units if exact else None, sizes / compressed.scale)
+        if exact:
+            weights /= units
+            yield Relation(design.names[k], keys, index, weights, sizes, _off_zero(design.columns, weights, sizes))
+        else:
+            yield Relation(design.names[k], keys, index, None, sizes, _off_its_group(fit, design.columns[k], sample))
+
+
+def _off_zero(columns: Sequence[Series], weights: Vector, sizes: Vector) -> Formula:
+    parts = [apply("*", weight, x) for weight, x in zip(weights.tolist(), columns, strict=True) if weight]
+    size = combined("+", [float(np.abs(weights) @ sizes), *(apply("abs", part) for part in parts)])
+    return apply("/", 0.0, apply("<=", apply("abs", combined("+", parts)), apply("*", _TOLERANCE, size)))
+
+
+def _off_its_group(fit: Fit, column: Series, sample: Sample) -> Formula | None:
+    """For a column that has one value in each group of a fixed effect."""
+    for ids in (term.series for term in fit.absorbed):
+        levels, first = np.unique(sample.values(ids), return_index=True)
+        same = apply("=", column, Lookup(ids, levels, sample.values(column)[first]))
+        if sample.tally(same) == sample.size:
+            return apply("/", 0.0, same)
+    return None

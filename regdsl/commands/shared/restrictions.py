@@ -75,7 +75,8 @@ class _Reader:
 
     def rows(self, node: Node) -> Iterator[Vector]:
         match unbracketed(node):
-            case Binary("=", left, Number(0.0)) if not self.named(node) and len(self.named(left)) > 1:
+            # In brackets, (g = 0) would be one level, and must not pass for all of them.
+            case Binary("=", left, Number(0.0)) as bare if bare is node and len(self.named(left)) > 1:
                 yield from self.rows(left)
             case Binary("=", left, right) if not self.is_level(node):
                 row = self.linear(left) - self.linear(right)
