@@ -25,10 +25,6 @@ def chi_squared_p(statistic: float, count: float) -> float:
     return float(special.chdtrc(count, max(statistic, 0.0)))
 
 
-def f_p(statistic: float, count: float, df: float) -> float:
-    return f_tail(statistic, count, df)
-
-
 def wald_statistic(distance: Vector, covariance: Matrix) -> float:
     """d' inv(V) d, or NaN if V is singular to rounding, as it is with fewer clusters than restrictions."""
     variances = covariance.diagonal()

@@ -33,6 +33,7 @@ def independent(root: Matrix, scale: float, constant: int | None) -> tuple[list[
     k = _leading(_DEPENDENT * (sizes[:k] @ np.abs(found)) < 1)
     units, inverse[:k, :k] = np.eye(count + 1, len(columns)), found[:k, :k]
     kept, dependences = np.arange(count + 1), []
+    # The k columns kept so far have orthonormal `units`, and `inverse` makes those from them.
     for first in range(k, count + 1, _BATCH):
         done, (alongs, rests) = k, _split(units[:k], columns[:, first : first + _BATCH])
         for j, rest, earlier in zip(range(first, count + 1), rests.T, (inverse[:, :k] @ alongs).T, strict=False):

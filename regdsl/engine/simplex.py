@@ -30,6 +30,7 @@ class Vertex(NamedTuple):
 
 
 def minimise(x: Any, y: Vector, share: float) -> Vertex:
+    """`corner` has the regressors of the vertex's rows, `sides` each residual's sign, and `pull` the summed scores."""
     count, size = x.shape
     rows, corner = _nearest_rows(x, _nearly_least(x, y, share))
     edges = np.linalg.inv(corner).T.copy()
@@ -45,7 +46,7 @@ def minimise(x: Any, y: Vector, share: float) -> Vertex:
         if undecided:
             j = undecided.pop()
         elif falls[j := int(np.argmax((falls - noise) / lengths))] <= noise[j]:
-            if fresh:
+            if fresh:  # free of the rounding errors that the updates gather
                 return Vertex(rows, edges)
             edges, pull, fresh = np.linalg.inv(corner).T.copy(), x @ _scores(sides, share), True
             continue
@@ -94,16 +95,19 @@ def _nearly_least(x: Any, y: Vector, share: float) -> Vector:
             moves = solved(x @ (weights * push)) @ x
             less_room = _SIGNS * (weights * (moves - push))
             less_price = aim - ratio * less_room
-            # Each goes nearly as far as it can and stay positive.
-            far, dear = 0.99 / max((less_room / room).max(), 0.99), 0.99 / max((less_price / price).max(), 0.99)
-            new_room, new_price = room - far * less_room, price - dear * less_price
+            primal, dual = _stride(less_room / room), _stride(less_price / price)
+            new_room, new_price = room - primal * less_room, price - dual * less_price
             if not correcting:
-                centring = (
-                    (np.vdot(new_room, new_price) / gap) ** 3 * gap / (2 * size) - less_room * less_price
-                ) / room
+                target = (np.vdot(new_room, new_price) / gap) ** 3 * gap / (2 * size)  # for each room times its price
+                centring = (target - less_room * less_price) / room
                 push, aim = residuals + (centring[0] - centring[1]), price - centring
-        room, price, residuals = new_room, new_price, residuals - dear * moves
+        room, price, residuals = new_room, new_price, residuals - dual * moves
     return residuals
+
+
+def _stride(losses: Matrix) -> float:
+    """The share of a step that keeps some numbers positive, if the whole of it takes these shares off them."""
+    return 0.99 / max(float(losses.max()), 0.99)
 
 
 def _solver(x: Any, weights: Vector) -> Callable[[Vector], Vector]:
@@ -119,8 +123,7 @@ def _solver(x: Any, weights: Vector) -> Callable[[Vector], Vector]:
 def _nearest_rows(x: Any, residuals: Vector) -> tuple[Integers, Matrix]:
     """Independent rows near the fit, and their regressors. Where they run out, a coefficient stands in as row -1."""
     count, size = x.shape
-    distances = np.abs(residuals)
-    near = distances.argpartition(min(count, size) - 1)[:count]
+    near = np.abs(residuals).argpartition(min(count, size) - 1)[:count]
     candidates = np.vstack([dense(x[:, near]).T, np.eye(count)])
     # Elimination takes the largest pivot, so it turns to a coefficient only when no row is left with one.
     scales = np.append(np.linalg.norm(candidates[: len(near)], axis=1) + 1e-200, np.full(count, 1e5))

@@ -3,7 +3,8 @@
 import math
 from typing import NamedTuple
 
-from regdsl.engine.inference import chi_squared_p, f_p
+from regdsl.engine.inference import chi_squared_p
+from regdsl.engine.tails import f_tail
 
 
 class Test(NamedTuple):
@@ -17,7 +18,7 @@ class Test(NamedTuple):
             return math.nan
         if self.df is None:
             return chi_squared_p(self.statistic, self.restrictions)
-        return f_p(self.statistic, self.restrictions, self.df)
+        return f_tail(self.statistic, self.restrictions, self.df)
 
     @property
     def law(self) -> str:

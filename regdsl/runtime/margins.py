@@ -106,9 +106,8 @@ class Margins:
     def _times(self, outer: Formula, move: Parameter) -> Part:
         """Most variables move an index by the same amount in every row, and then they all share one average."""
         inner = self._indices[move.position]
-        return (
-            Part(outer, inner) if all(isinstance(x, float) for x in inner.values()) else Part(apply("*", outer, move))
-        )
+        alike = all(isinstance(x, float) for x in inner.values())
+        return Part(outer, inner) if alike else Part(apply("*", outer, move))
 
     def _at(self, mean: Formula, key: str, value: float) -> Formula:
         wanted = self._set(key, value)

@@ -8,7 +8,8 @@ import numpy as np
 
 from regdsl.arrays import Matrix, Vector
 from regdsl.columns import Column
-from regdsl.commands.after._variables import FIXED_EFFECTS, Variables, code_of
+from regdsl.commands.after._scenarios import code_of
+from regdsl.commands.after._variables import FIXED_EFFECTS, Variables
 from regdsl.commands.shared.delta import LOST_ERRORS, Delta
 from regdsl.commands.shared.ols import Regression
 from regdsl.engine.blocks import Step

@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from regdsl.arrays import Vector
-from regdsl.commands.after._scenarios import Averages, described
+from regdsl.commands.after._averages import Averages, Quantity
+from regdsl.commands.after._scenarios import described
 from regdsl.commands.shared.tables import estimates_table
 from regdsl.engine.inference import critical_value
 from regdsl.errors import counted
@@ -40,14 +41,8 @@ def _tables(fit: Fit, found: Averages) -> Iterator[Table]:
 
     if found.settings:
         labels = [described(found.settings, scenario) for scenario in found.scenarios]
-        for i, quantity in enumerate(quantities):
-            yield table(
-                _name(quantity.outcome, quantity.label * effects),
-                "Scenario",
-                labels,
-                found.estimates[i],
-                found.errors[i],
-            )
+        for quantity, values, errors in zip(quantities, found.estimates, found.errors, strict=True):
+            yield table(_name(quantity), "Scenario", labels, values, errors)
     elif effects:
         for outcome, chosen in _by_outcome(found):
             labels = [quantities[i].label for i in chosen]
@@ -94,7 +89,7 @@ def _panels(fit: Fit, found: Averages) -> Iterator[Panel]:
                 marks += _whiskers(x + (group - (len(cases) - 1) / 2) * 0.4 / len(cases), y, half, label, group)
             else:
                 marks += [Band(x[order], y - half, y + half, "", group), Line(x[order], y, label, group)]
-        yield Panel(marks, horizontal, vertical, _name(quantity.outcome, quantity.label * effects))
+        yield Panel(marks, horizontal, vertical, _name(quantity))
 
 
 def _by_outcome(found: Averages) -> list[tuple[str, list[int]]]:
@@ -102,8 +97,10 @@ def _by_outcome(found: Averages) -> list[tuple[str, list[int]]]:
     return [(outcome, list(group)) for outcome, group in groups]
 
 
-def _name(outcome: str, effect: str) -> str:
-    return f"Effect of {effect}{f' on {outcome}' if outcome else ''}" if effect else outcome
+def _name(quantity: Quantity) -> str:
+    if quantity.variable is None:
+        return quantity.outcome
+    return f"Effect of {quantity.label}" + (f" on {quantity.outcome}" if quantity.outcome else "")
 
 
 def _whiskers(x: Vector, y: Vector, half: Vector, label: str, group: int) -> list[Mark]:

@@ -1,54 +1,24 @@
-"""Scenarios, and the averages of predictions and effects under each: the work behind PARTIALS and SIMULATE."""
+"""The values that a user gives a model's variables, alone or as scenarios."""
 
-import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from regdsl import progress
-from regdsl.arrays import Matrix, Vector
-from regdsl.commands.after._variables import FIXED_EFFECTS, Variables, values_of
-from regdsl.commands.shared.delta import LOST_ERRORS, Delta
-from regdsl.errors import Error, counted
-from regdsl.runtime.expressions import Scope
-from regdsl.runtime.formulas import Formula, Variable, apply
-from regdsl.runtime.margins import Margins, Part
-from regdsl.runtime.sample import Sample
+from regdsl.commands.after._variables import Variables
+from regdsl.errors import Error, Span, listed, suggest
+from regdsl.runtime.expressions import Scope, is_missing_code
+from regdsl.runtime.formulas import Variable
 from regdsl.runtime.workspace import Namelist
 from regdsl.syntax.nodes import Binary, Name, Node, Phrase, Word, text_of
 
 _MOST_SCENARIOS = 2000
-_ONE_ROW = Sample(slice(0, 1))
+_MOST_STEPS = 100_000
 
 
 class Setting(NamedTuple):
     mark: str  # & and | give every row the value, and @ takes the rows that have it
     variable: Variable
     values: list[float]
-
-
-class Quantity(NamedTuple):
-    """Something to average: one outcome's prediction, or the effect of a variable on it."""
-
-    outcome: str
-    label: str
-    variable: Variable | None
-    parts: Callable[[Margins], list[Part]] | None  # None if it is known not to exist
-
-
-class Averages(NamedTuple):
-    quantities: Sequence[Quantity]
-    settings: Sequence[Setting]
-    scenarios: list[tuple[float, ...]]  # a value for each setting; the first varies slowest
-    estimates: Matrix  # by quantity and scenario
-    errors: Matrix
-    notes: list[str]
-
-    @property
-    def kept(self) -> Matrix:
-        return np.column_stack([self.estimates.ravel(), self.errors.ravel()])
 
 
 def groups_of(scope: Scope, model: Variables, parts: Sequence[Node]) -> list[tuple[list[Node], list[Phrase]]]:
@@ -58,7 +28,8 @@ def groups_of(scope: Scope, model: Variables, parts: Sequence[Node]) -> list[tup
         if isinstance(part, Phrase):
             change, later = _without_effects(scope, model, part)
             groups[-1][1].append(change)
-            groups += [(later, [])] * bool(later)
+            if later:
+                groups.append((later, []))
         elif not isinstance(part, Word):
             groups[-1][0].append(part)
     return groups
@@ -93,9 +64,8 @@ def _between_slashes(node: Node) -> list[Node]:
 def settings_of(scope: Scope, model: Variables, parts: Sequence[Phrase]) -> list[Setting]:
     settings: list[Setting] = []
     for part in parts:
-        mark, (target, _, *nodes) = (
-            (part.parts[0].text, part.parts[1].parts) if part.kind == "change" else ("&", part.parts)
-        )
+        mark, setting = (part.parts[0].text, part.parts[1]) if part.kind == "change" else ("&", part)
+        target, _, *nodes = setting.parts
         if mark == "@" and model.find(scope, target) is None:
             variable = Variable(text_of(target), scope.series(target))  # any variable can split the rows
         elif (variable := model.get(scope, target)).key not in model.needed and mark != "@":
@@ -117,73 +87,42 @@ def described(settings: Sequence[Setting], values: Sequence[float]) -> str:
     return ", ".join(f"{'@' * (mark == '@')}{each.name}={each.shown(value)}" for (mark, each, _), value in pairs)
 
 
-def averages(model: Variables, quantities: Sequence[Quantity], settings: Sequence[Setting], at_means: bool) -> Averages:
-    fit = model.fit
-    errors_of, if_lost = _errors(model, quantities[0].variable is None, settings)
-    scenarios = list(itertools.product(*(each.values for each in settings)))
-    estimates, errors = np.full((2, len(quantities), len(scenarios)), np.nan)
-    chosen = [i for i, quantity in enumerate(quantities) if quantity.parts]
-    notes: list[str] = []
-    with progress.task("Averaging", len(scenarios)) as advance:
-        for s, scenario in enumerate(scenarios if chosen else ()):
-            sample, values = _rows_and_values(model, settings, scenario)
-            model.require_seen(values, _ONE_ROW if at_means else sample, at_means)
-            margins = Margins(fit, model.placing(values, sample if at_means else None))
-            parts = [quantity.parts(margins) for quantity in quantities if quantity.parts]
-            rows, weight = (_ONE_ROW, None) if at_means else (sample, fit.estimation.weight)
-            found, gradients = margins.averages(parts, rows, weight)
-            if not np.isfinite(found).any() and values:
-                hint = "a term such as Log(x) has no value there, or an id has no fixed effect"
-                raise Error(f"the model gives no value at {described(settings, scenario)}", hint)
-            estimates[chosen, s], errors[chosen, s] = found, errors_of(gradients)
-            for i, gradient in zip(chosen, gradients, strict=True):
-                if not (np.isfinite(estimates[i, s]) and np.isfinite(gradient).all()):
-                    notes.append(f"There is no result for {quantities[i].label}: in some row it is not finite.")
-                elif _identified(model, quantities[i], set(values), gradient, notes):
-                    notes += [if_lost] * bool(np.isnan(errors[i, s]))
-                    continue
-                estimates[i, s] = errors[i, s] = np.nan
-            advance(1)
-    if lacking := fit.estimation.sample.size - model.sample.size:
-        notes.append(f"Left out {counted(lacking, 'row')} of the fit, for want of a variable.")
-    return Averages(quantities, settings, scenarios, estimates, errors, list(dict.fromkeys(notes)))
+def values_of(scope: Scope, variable: Variable, nodes: Sequence[Node]) -> list[float]:
+    """The values in a list such as 10,20(5)60 or "a","b", as the variable holds them."""
+    values = []
+    for node in nodes:
+        values += _steps(scope, node) if isinstance(node, Phrase) else [_value(scope, variable, node)]
+        if isinstance(node, Phrase) and variable.kind == "text":
+            raise Error(f"{variable.name} is text, so it has no range", 'list its values, as in "a","b"', node.span)
+    return values
 
 
-def _errors(model: Variables, predicts: bool, settings: Sequence[Setting]) -> tuple[Callable[[Matrix], Vector], str]:
-    """What turns gradients into standard errors, and the note for one that is missing."""
-    if not (predicts and model.fit.absorbed):
-        return Delta(model.fit).errors, LOST_ERRORS
-    # Of the fixed effects, only their mean over all the rows has a known variance.
-    if model.fit.level_errors and not any(mark == "@" or each.key in model.ids for mark, each, _ in settings):
-        return model.fit.level_errors, FIXED_EFFECTS
-    return lambda gradients: np.full(len(gradients), np.nan), FIXED_EFFECTS
+def code_of(variable: Variable, text: str, span: Span | None = None) -> float:
+    if text not in variable.levels:
+        hint = suggest(text, variable.levels) or f"its values are {listed(variable.levels)}"
+        raise Error(f"the fit never saw {variable.name} = {text}", hint, span)
+    return float(variable.levels.index(text))
 
 
-def _rows_and_values(
-    model: Variables, settings: Sequence[Setting], scenario: Sequence[float]
-) -> tuple[Sample, dict[str, Formula]]:
-    sample = model.sample
-    values: dict[str, Formula] = {}
-    for (mark, variable, _), value in zip(settings, scenario, strict=True):
-        if mark != "@":
-            values[variable.key] = value
-        elif not (sample := sample.keeping(apply("=", variable, value))).size:
-            hint = f"@ takes the rows that have a value; | {variable.name} = ... gives it to every row"
-            raise Error(f"no row that the fit used has {described(settings, scenario).replace('@', '')}", hint)
-    return sample, values
+def _value(scope: Scope, variable: Variable, node: Node) -> float:
+    if variable.kind != "text":
+        if math.isnan(number := scope.number(node)) or is_missing_code(node):
+            raise Error(f"{text_of(node)} is missing, and {variable.name} needs a value", None, node.span)
+        return float(number)
+    text = None if isinstance(node, Name) and scope.workspace.find(node.key) is None else scope.value(node)
+    if not isinstance(text, str):
+        hint = f'write its value in double quotes, as in "{variable.levels[0]}"'
+        raise Error(f"{variable.name} is text, and {text_of(node)} is not", hint, node.span)
+    return code_of(variable, text, node.span)
 
 
-def _identified(model: Variables, quantity: Quantity, moved: set[str], gradient: Vector, notes: list[str]) -> bool:
-    """Adds a note if the quantity leans on an omitted term."""
-    moved = moved | ({quantity.variable.key} if quantity.variable else set())
-    for relation in model.relations:
-        if not (relation.keys & moved if relation.weights is None else relation.broken_by(gradient)):
-            continue
-        # A variable that stands only in omitted terms may be taken to follow the others, as it does in the data.
-        if relation.keys & moved or relation.keys <= model.needed.keys():
-            notes.append(
-                f"A result is missing where it would need the coefficient of {relation.name}, which was omitted."
-            )
-            return False
-        notes.append(f"{relation.name} was omitted, so the results for the terms that it combines include its effect.")
-    return True
+def _steps(scope: Scope, node: Phrase) -> list[float]:
+    first, step, last = (scope.number(part) for part in node.parts if not isinstance(part, Word))
+    first = -first if isinstance(node.parts[0], Word) else first
+    count = (last - first) / step if step else math.nan
+    if not 0 <= count < _MOST_STEPS:
+        problem = f"has over {_MOST_STEPS:,} values" if count > 0 else "never gets from its first value to its last"
+        raise Error(f"{text_of(node)} {problem}", "write first(step)last, as in 20(5)60", node.span)
+    # Rounding must neither lose the last value nor turn 0.3 into 0.30000000000000004.
+    digits = 13 - math.floor(math.log10(max(abs(first), abs(last), abs(step))))
+    return [round(first + i * step, digits) + 0.0 for i in range(int(count + 1e-9) + 1)]

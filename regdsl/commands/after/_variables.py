@@ -1,8 +1,7 @@
-"""The variables that a fit's predictions are made from, and the values that a user gives them."""
+"""The variables that a fit's predictions are made from, and their means."""
 
 import functools
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 
 import numpy as np
 
@@ -11,8 +10,8 @@ from regdsl.commands.shared.omitted import Relation, relations
 from regdsl.engine.groups import levels_of
 from regdsl.engine.moments import extent
 from regdsl.engine.tally import tally
-from regdsl.errors import Error, Span, listed, suggest
-from regdsl.runtime.expressions import Scope, is_missing_code
+from regdsl.errors import Error, listed, suggest
+from regdsl.runtime.expressions import Scope
 from regdsl.runtime.fit import Fit
 from regdsl.runtime.formulas import Apply, Constant, Formula, Parameter, Recoded, Variable, apply, as_series, leaves
 from regdsl.runtime.options import NUMBER, Option
@@ -20,7 +19,7 @@ from regdsl.runtime.registry import Statement
 from regdsl.runtime.rewriting import Values, positions_in, rebuilt, variables_in, with_values
 from regdsl.runtime.sample import Sample
 from regdsl.runtime.terms import indicated, inputs
-from regdsl.syntax.nodes import Category, Name, Node, Phrase, Word, text_of, unbracketed
+from regdsl.syntax.nodes import Category, Node, text_of, unbracketed
 
 OUTCOME = Option(
     "Outcome", NUMBER, "The one value of Lhs to report on, or equation, where the model has several.", exact=True
@@ -28,7 +27,6 @@ OUTCOME = Option(
 
 FIXED_EFFECTS = "Here the fixed effects have no standard errors, so these have none either."
 _COMPARISONS = ("=", "#", "<", "<=", ">", ">=")
-_MOST_STEPS = 100_000
 
 
 class Variables:
@@ -56,7 +54,7 @@ class Variables:
         self.categories = [category for index in indices for category in index.design.levels]
         self.ids = {variable.key for variable in variables_in(*inputs(fit.absorbed))}  # of the fixed effects
         self.sample = fit.estimation.sample.complete(self.needed.values())
-        self._levels: dict[str, list[float]] = {}
+        self.levels = functools.cache(self._levels)
 
     @functools.cached_property
     def relations(self) -> list[Relation]:
@@ -74,12 +72,6 @@ class Variables:
             hint = suggest(text_of(node), names) or (f"its variables are {listed(names)}" if names else None)
             raise Error(f"{text_of(node)} is not a variable of the model", hint, node.span)
         return variable
-
-    def levels(self, variable: Variable) -> list[float]:
-        """The values of a category or a 0/1 variable in the rows used, the base first; none for any other variable."""
-        if variable.key not in self._levels:
-            self._levels[variable.key] = self._find_levels(variable)
-        return self._levels[variable.key]
 
     def outcomes(self, scope: Scope, given: Statement) -> list[tuple[str, Formula]]:
         """The means to report on, each with a label if there are several."""
@@ -103,44 +95,7 @@ class Variables:
         """What gives a formula these values, and the other variables their means over a sample if there is one."""
         if at_means is None:
             return lambda formula: with_values(formula, values)
-        sample, weight = at_means, self.fit.estimation.weight
-        weights = None if weight is None else sample.reader(weight)
-
-        @functools.cache
-        def shares(category: Series) -> dict[float, float]:
-            found = tally(sample.rows, sample.reader(category), weights)
-            return {} if found is None else dict(zip(found.levels, found.weights / found.weights.sum(), strict=True))
-
-        @functools.cache
-        def mean(series: Series) -> float:
-            if (found := indicated(series)) and found[1] in shares(found[0]):  # one pass serves all the levels
-                return float(shares(found[0])[found[1]])
-            return extent(sample.rows, sample.reader(series), weights).mean
-
-        def average(part: Series) -> Formula:
-            """A category has no mean, so each of its indicators takes its share of the rows."""
-            if isinstance(part, Variable | Parameter | Constant | Recoded):
-                return part
-            if isinstance(part, Apply) and part.name not in _COMPARISONS:
-                return part
-            inside = list(leaves(part))
-            if any(isinstance(leaf, Parameter) or getattr(leaf, "key", None) in values for leaf in inside):
-                return part
-            if isinstance(part, Apply) and not all(isinstance(leaf, Variable) and self.levels(leaf) for leaf in inside):
-                return part
-            return mean(part)
-
-        done: dict[Series, Formula] = {}
-
-        def place(formula: Formula) -> Formula:
-            formula = rebuilt(formula, average, done)
-            others = [variable for variable in variables_in(formula) if variable.key not in values]
-            for variable in others:
-                if variable.kind == "text":
-                    raise Error(f"{variable.name} is text, so it has no mean", "give it a value")
-            return with_values(formula, {variable.key: mean(variable) for variable in others} | dict(values))
-
-        return place
+        return _AtMeans(self, values, at_means).place
 
     def require_seen(self, values: Values, rows: Sample, at_means: bool) -> None:
         """Refuse a level of a category that has no coefficient, rather than take it for the base."""
@@ -157,7 +112,8 @@ class Variables:
                 hint = f"its levels in the rows used are {listed(map(factor.series.shown, levels.tolist()))}"
                 raise Error(f"the fit never saw {factor.label} = {factor.series.shown(value)}", hint)
 
-    def _find_levels(self, variable: Variable) -> list[float]:
+    def _levels(self, variable: Variable) -> list[float]:
+        """The values of a category or a 0/1 variable in the rows used, the base first; none for any other variable."""
         for factor, seen in self.categories:
             if isinstance(factor.series, Variable) and factor.series.key == variable.key:
                 return sorted(seen.tolist(), key=lambda level: not factor.base or level != factor.base[0])
@@ -171,44 +127,39 @@ class Variables:
         return [] if extent(sample.rows, other).maximum else [0.0, 1.0]
 
 
-def values_of(scope: Scope, variable: Variable, nodes: Sequence[Node]) -> list[float]:
-    """The values in a list such as 10,20(5)60 or "a","b", as the variable holds them."""
-    values = []
-    for node in nodes:
-        values += _steps(scope, node) if isinstance(node, Phrase) else [_value(scope, variable, node)]
-        if isinstance(node, Phrase) and variable.kind == "text":
-            raise Error(f"{variable.name} is text, so it has no range", 'list its values, as in "a","b"', node.span)
-    return values
+class _AtMeans:
+    """Gives formulas the values of some variables, and the means of the others."""
 
+    def __init__(self, model: Variables, values: Values, sample: Sample) -> None:
+        self.model, self.values, self.sample = model, values, sample
+        self.weights = model.fit.estimation._replace(sample=sample).weights
+        self.mean, self.shares = functools.cache(self._mean), functools.cache(self._shares)
+        self._done: dict[Series, Formula] = {}
 
-def code_of(variable: Variable, text: str, span: Span | None = None) -> float:
-    if text not in variable.levels:
-        hint = suggest(text, variable.levels) or f"its values are {listed(variable.levels)}"
-        raise Error(f"the fit never saw {variable.name} = {text}", hint, span)
-    return float(variable.levels.index(text))
+    def place(self, formula: Formula) -> Formula:
+        formula = rebuilt(formula, lambda part: self.mean(part) if self._is_averaged_whole(part) else part, self._done)
+        others = [variable for variable in variables_in(formula) if variable.key not in self.values]
+        for variable in others:
+            if variable.kind == "text":
+                raise Error(f"{variable.name} is text, so it has no mean", "give it a value")
+        return with_values(formula, {**{variable.key: self.mean(variable) for variable in others}, **self.values})
 
+    def _is_averaged_whole(self, part: Series) -> bool:
+        """A category has no mean, so each of its indicators takes its share of the rows. So do fixed effects."""
+        if isinstance(part, Variable | Parameter | Constant | Recoded):
+            return False
+        if isinstance(part, Apply) and part.name not in _COMPARISONS:
+            return False
+        inside = list(leaves(part))
+        if any(isinstance(leaf, Parameter) or getattr(leaf, "key", None) in self.values for leaf in inside):
+            return False
+        return not isinstance(part, Apply) or all(isinstance(x, Variable) and self.model.levels(x) for x in inside)
 
-def _value(scope: Scope, variable: Variable, node: Node) -> float:
-    if variable.kind != "text":
-        if math.isnan(number := scope.number(node)) or is_missing_code(node):
-            raise Error(f"{text_of(node)} is missing, and {variable.name} needs a value", None, node.span)
-        return float(number)
-    text = None if isinstance(node, Name) and scope.workspace.find(node.key) is None else scope.value(node)
-    if not isinstance(text, str):
-        hint = f'write its value in double quotes, as in "{variable.levels[0]}"'
-        raise Error(f"{variable.name} is text, and {text_of(node)} is not", hint, node.span)
-    return code_of(variable, text, node.span)
+    def _mean(self, series: Series) -> float:
+        if (found := indicated(series)) and found[1] in self.shares(found[0]):  # one pass serves all the levels
+            return float(self.shares(found[0])[found[1]])
+        return extent(self.sample.rows, self.sample.reader(series), self.weights).mean
 
-
-def _steps(scope: Scope, node: Phrase) -> list[float]:
-    first, step, last = (scope.number(part) for part in node.parts if not isinstance(part, Word))
-    first = -first if isinstance(node.parts[0], Word) else first
-    count = (last - first) / step if step else math.nan
-    if not 0 <= count < _MOST_STEPS:
-        problem = (
-            f"has more than {_MOST_STEPS:,} values" if count > 0 else "never gets from its first value to its last"
-        )
-        raise Error(f"{text_of(node)} {problem}", "write first(step)last, as in 20(5)60", node.span)
-    # Rounding must neither lose the last value nor turn 0.3 into 0.30000000000000004.
-    digits = 13 - math.floor(math.log10(max(abs(first), abs(last), abs(step))))
-    return [round(first + i * step, digits) + 0.0 for i in range(int(count + 1e-9) + 1)]
+    def _shares(self, category: Series) -> dict[float, float]:
+        found = tally(self.sample.rows, self.sample.reader(category), self.weights)
+        return {} if found is None else dict(zip(found.levels, found.weights / found.weights.sum(), strict=True))

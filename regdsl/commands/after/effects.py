@@ -7,8 +7,9 @@ from functools import partial
 
 import numpy as np
 
+from regdsl.commands.after._averages import Averages, Quantity, averages
 from regdsl.commands.after._effects_report import figure, report
-from regdsl.commands.after._scenarios import Averages, Quantity, averages, groups_of, left_out, settings_of
+from regdsl.commands.after._scenarios import groups_of, left_out, settings_of
 from regdsl.commands.after._variables import OUTCOME, Variables
 from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
 from regdsl.errors import Error, listed

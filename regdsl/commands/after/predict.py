@@ -9,7 +9,8 @@ import numpy as np
 from regdsl.arrays import Matrix
 from regdsl.columns import Column
 from regdsl.commands.after._cases import Cases, Predictions, cases_of, predictions
-from regdsl.commands.after._variables import OUTCOME, Variables, values_of
+from regdsl.commands.after._scenarios import values_of
+from regdsl.commands.after._variables import OUTCOME, Variables
 from regdsl.engine.inference import critical_value
 from regdsl.engine.moments import extent
 from regdsl.errors import Error, listed
@@ -35,18 +36,14 @@ _MOST_SHOWN = 50
     PREDICT ; Capacity = 100(50)300 ; Means ; Level = .9 $
     """,
     options=(
-        Option(
-            "File", PATH, "A data file with a row for each case; values given beside it hold for them all.", exact=True
-        ),
+        Option("File", PATH, "A data file with a row for each case; values beside it hold for them all.", exact=True),
         Option("Means", FLAG, "Set each variable that has no value to its mean in the rows of the fit.", exact=True),
         Option("Level", NUMBER, "The coverage of the intervals; .95 by default.", exact=True),
         OUTCOME,
         Option("Ahead", NUMBER, "After ARMAX, forecast this many periods.", exact=True),
         QUIETLY._replace(exact=True),
     ),
-    body=Body(
-        one("variable = values", "scenarios.setting"), "A variable's value, or several, as in 1,2 or 20(5)60.", 0
-    ),
+    body=Body(one("variable = values", "scenarios.setting"), "A variable's values, as in 1,2 or 20(5)60.", 0),
     keeps="PREDICT",
 )
 def predict(session: Session, given: Statement) -> None:
@@ -63,15 +60,12 @@ def predict(session: Session, given: Statement) -> None:
         return
     model = Variables(fit, "PREDICT")
     settings = [(target, nodes) for target, _, *nodes in (setting.parts for setting in given.body)]
+    unset = model.known.keys() - {model.get(session.scope(), target).key for target, _ in settings}
     options = Statement(given.command, given.span)
     options.spans = given.spans
     for option, value in given.items():  # the model's own variable wins over an option of the same name
         name = name_node(option, given.spans[option])
-        if (
-            option in ("Level", "Outcome", "Ahead")
-            and name.key in model.known
-            and not _sets(session, model, settings, name.key)
-        ):
+        if option in ("Level", "Outcome", "Ahead") and name.key in unset:
             settings.append((name, [value]))
         else:
             options[option] = value
@@ -82,10 +76,6 @@ def predict(session: Session, given: Statement) -> None:
     found = predictions(model, cases, [mean for _, mean in outcomes], level)
     session.workspace.keep("PREDICT", np.vstack(found.tables))
     session.show(partial(_report, model, cases, [label for label, _ in outcomes], found, level))
-
-
-def _sets(session: Session, model: Variables, settings: Sequence[tuple[Node, list[Node]]], key: str) -> bool:
-    return any(model.get(session.scope(), target).key == key for target, _ in settings)
 
 
 def _level(session: Session, given: Statement) -> float:

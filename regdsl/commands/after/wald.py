@@ -187,9 +187,7 @@ def _function(scope: "_EstimateScope", number: int, node: Node) -> tuple[str, Fo
             message = f"{name} is a function of the estimates, and {what} has a value for each row"
             raise Error(message, hint if isinstance(leaf, Variable) else None, node.span)
         if fit is not None and leaf.position in fit.omitted:
-            raise Error(
-                f"{fit.names[leaf.position]} was omitted from the model, so {name} cannot use it", None, node.span
-            )
+            raise Error(f"{fit.names[leaf.position]} was omitted, so {name} cannot use it", None, node.span)
     return name, formula
 
 

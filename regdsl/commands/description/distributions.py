@@ -17,7 +17,7 @@ from regdsl.commands.description._plotting import (
 )
 from regdsl.commands.description.describe import GROUP
 from regdsl.commands.shared.estimation import RHS, estimation
-from regdsl.commands.shared.figures import histogram_bars, round_edges
+from regdsl.commands.shared.histograms import histogram_bars, round_edges
 from regdsl.commands.shared.strata import STR, groups_of, stratifier
 from regdsl.engine.summaries import bandwidth, box, kernel_density
 from regdsl.errors import counted

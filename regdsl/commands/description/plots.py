@@ -20,7 +20,8 @@ from regdsl.commands.description._plotting import (
 )
 from regdsl.commands.description.describe import GROUP
 from regdsl.commands.shared.estimation import RHS, estimation
-from regdsl.commands.shared.figures import FIGURE_OPTIONS, histogram_bars, show_figure
+from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
+from regdsl.commands.shared.histograms import histogram_bars
 from regdsl.commands.shared.strata import STR, groups_of, stratifier
 from regdsl.engine.blocks import ONES, Rows, Stored
 from regdsl.engine.inference import critical_value

@@ -17,7 +17,7 @@ from regdsl.commands.shared.ols_report import LONGEST_EQUATION, kept
 from regdsl.commands.shared.tables import coefficient_table
 from regdsl.engine.covariance import sandwich
 from regdsl.engine.least_squares import normal_loglik
-from regdsl.engine.moments import extent, moments
+from regdsl.engine.moments import Moments, extent, moments
 from regdsl.engine.nonlinear import Curve, Minimum, least_squares_curve
 from regdsl.engine.optimiser import NoMaximumError
 from regdsl.engine.triangles import triangle_inverse
@@ -86,20 +86,9 @@ def nlsq(session: Session, given: Statement) -> None:
         if failure.cause == "start":
             raise bad_start(given, function, user.start[free]) from None
         raise _explained(failure, [user.labels[j] for j in free]) from None
-    error_sum, divisor = found.local.error_sum, n - len(free) if "Dfc" in given else n
+    divisor = n - len(free) if "Dfc" in given else n
     params, cov = in_full(len(user.labels), free, found.local.params, _covariance(given, used, curve, found, divisor))
     params[user.fixed] = user.start[user.fixed]
-    variation = y.deviation**2 * (n - 1) * (1.0 if used.weights is None else extent(used.rows, used.weights).mean)
-    results = {
-        "sumsqdev": error_sum,
-        "ssqrd": error_sum / divisor,
-        "s": math.sqrt(error_sum / divisor),
-        "rsqrd": 1 - error_sum / variation,
-        "degfrdm": n - len(free),
-        "ybar": y.mean,
-        "sy": math.sqrt(variation / (n - 1)),
-        "exitcode": float(not found.converged),
-    }
     fit = Fit(
         "Nonlinear least squares",
         outcome.label,
@@ -111,15 +100,30 @@ def nlsq(session: Session, given: Statement) -> None:
         free=len(free),
         df=min((groups.size - 1 for groups in used.clusters), default=divisor) if "Dfc" in given else None,
         nobs=n,
-        loglik=normal_loglik(error_sum, n) + shared.weights_loglik(used),
+        loglik=normal_loglik(found.local.error_sum, n) + shared.weights_loglik(used),
         estimation=used,
         outcome=outcome.series,
         indices=user.indices,
         means=(user.formula,),
-        results=results,
+        results=_results(curve, y, found, divisor),
         details=_Details(found, shared.covariance_phrase(given, used)),
     )
     finish(session, given, fit, partial(_report, given, fit, session.whole(given, "Output") > 0))
+
+
+def _results(curve: Curve, y: Moments, found: Minimum, divisor: int) -> dict[str, float]:
+    n, error_sum = curve.rows.size, found.local.error_sum
+    variance = y.deviation**2 * (1.0 if curve.weights is None else extent(curve.rows, curve.weights).mean)
+    return {
+        "sumsqdev": error_sum,
+        "ssqrd": error_sum / divisor,
+        "s": math.sqrt(error_sum / divisor),
+        "rsqrd": 1 - error_sum / (variance * (n - 1)),
+        "degfrdm": n - len(found.local.params),
+        "ybar": y.mean,
+        "sy": math.sqrt(variance),
+        "exitcode": float(not found.converged),
+    }
 
 
 def _explained(failure: NoMaximumError, names: Sequence[str]) -> Error:

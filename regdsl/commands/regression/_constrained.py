@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 
@@ -11,7 +10,7 @@ from regdsl.columns import Series
 from regdsl.commands.after.hypotheses import tested
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.ols import Problem
-from regdsl.commands.shared.ols_report import fitted, kept, report
+from regdsl.commands.shared.ols_report import fitted, report
 from regdsl.commands.shared.omitted import relations
 from regdsl.commands.shared.restrictions import Restrictions, restrictions
 from regdsl.engine.covariance import transformed
@@ -48,12 +47,12 @@ def restricted(session: Session, given: Statement, posed: Problem) -> tuple[Fit,
     nested = not offset.any() and solved.basis.spans_constant == whole.basis.spans_constant
     unexplained, spans = solved.error_sum / whole.total_sum, whole.basis.spans_constant
     results = {"rsqrd": 1 - unexplained, "arsqrd": 1 - unexplained * (small.nobs - spans) / small.details.df}
-    results |= {key: kept(free_fit, key) for key in ("sy", "ybar")} | ({} if nested else {"fstat": math.nan})
+    results |= {} if nested else {"fstat": math.nan}
     basis = solved.basis._replace(dependences=dependences, spans_constant=spans)
     fit = spread(small, design, offset, directions, omitted)
     fit = fit._replace(
         outcome=posed.outcome.series,
-        results={**fit.results, **results},
+        results={**fit.results, **free_fit.passed_on(["sy", "ybar"]), **results},
         details=small.details._replace(solved=solved._replace(basis=basis)),
     )
     return fit, lambda: [*report(fit, nested), *test()]
@@ -104,6 +103,6 @@ def spread(small: Fit, design: Design, offset: Vector, directions: Matrix, omitt
         shown=len(design.names),
         omitted=omitted,
         indices=(Index(design),),
-        results={key: partial(lambda key, _: kept(small, key), key) for key in small.results},
+        results=small.passed_on(small.results),
         factors=factors,
     )

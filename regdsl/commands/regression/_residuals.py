@@ -6,7 +6,8 @@ import numpy as np
 import scipy
 
 from regdsl.columns import Column
-from regdsl.commands.shared.figures import histogram_bars, show_figure
+from regdsl.commands.shared.figures import show_figure
+from regdsl.commands.shared.histograms import histogram_bars
 from regdsl.engine import diagnostics
 from regdsl.engine.diagnostics import Standardised
 from regdsl.engine.least_squares import LeastSquares
@@ -37,12 +38,11 @@ def plot_residuals(session: Session, given: Statement, fit: Fit) -> None:
     require_memory(8 * sample.size, "the residual plots")
     residuals = solved.rows.collect(Standardised(solved).read, solved.width)
     quantiles = scipy.special.ndtri((np.arange(sample.size) + 0.5) / sample.size)
+    fitted = sample.values(fit.mean())
     label = "Residual" if solved.weights is None else "Weighted residual"
     normal: list[Mark] = [Rule(float(residuals.mean()), float(residuals.std())), Points(quantiles, np.sort(residuals))]
     panels = [
-        Panel(
-            [Rule(), Points(sample.values(fit.mean()), residuals)], Axis("Fitted value"), Axis(label), "Against the fit"
-        ),
+        Panel([Rule(), Points(fitted, residuals)], Axis("Fitted value"), Axis(label), "Against the fit"),
         Panel(normal, Axis("Normal quantile"), Axis(label), "Against normal quantiles"),
         Panel([histogram_bars(residuals)], Axis(label), Axis("Rows"), "Histogram"),
         Panel([Rule(), Points(sample.values(RowNumber()), residuals)], Axis("Row"), Axis(label), "In order"),

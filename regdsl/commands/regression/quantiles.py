@@ -71,9 +71,7 @@ def quantile_regression(session: Session, given: Statement) -> None:
     shares = [session.scope().number(node) for node in given.get("Quantile", ())] or [0.5]
     for share in shares:
         if not 0 < share < 1:
-            raise given.error(
-                "Quantile", f"a quantile lies between 0 and 1, and this is {share:g}", "write .25 for 25%"
-            )
+            raise given.error("Quantile", f"a quantile lies between 0 and 1, not at {share:g}", "write .25 for 25%")
     posed = ols.problem(session, given)
     for share in shares:
         fit = _fitted(session, given, posed, share, f"Regression for quantile {share:g}")
@@ -115,12 +113,6 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
     else:
         middle = quantiles.kernel_covariance(posed, b, residuals, used.clusters)
         errors_are = covariance_phrase(given, used) if used.clusters else "from a kernel sandwich"
-    if (on := np.count_nonzero(np.abs(residuals) <= 1e-11 * posed.y_size)) > len(b) + max(5, len(residuals) // 20):
-        notes.append(
-            f"The fit passes through {on:,} rows. With so many ties, the standard errors are only a rough guide."
-        )
-    if used.rows.size * min(share, 1 - share) < len(b):
-        notes.append("Too few rows lie beyond this quantile for the standard errors to be trusted.")
     params, covariance = ols.in_full(count, basis.kept, posed.coefficients(b), transformed(posed.root, middle))
     weights = None if used.weight is None else used.sample.values(used.weight)
     return Fit(
@@ -140,9 +132,17 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
         indices=(Index(listed.design),),
         means=LINEAR_MEAN,
         results={"sumabs": quantiles.check_loss(residuals, share, weights)},
-        details=Quantile(posed, errors_are, middle, notes),
+        details=Quantile(posed, errors_are, middle, [*notes, *_cautions(posed, residuals)]),
         factors=_factors,
     )
+
+
+def _cautions(posed: quantiles.Problem, residuals: Vector) -> Iterator[str]:
+    n, count, on = len(residuals), len(posed.fit.x), np.count_nonzero(np.abs(residuals) <= 1e-11 * posed.y_size)
+    if on > count + max(5, n // 20):
+        yield f"The fit passes through {on:,} rows. With so many ties, the standard errors are only a rough guide."
+    if n * min(posed.share, 1 - posed.share) < count:
+        yield "Too few rows lie beyond this quantile for the standard errors to be trusted."
 
 
 def _factors(fit: Fit) -> tuple[Matrix, Matrix]:

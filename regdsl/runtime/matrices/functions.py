@@ -220,10 +220,8 @@ def _sample(scope: MatrixScope, call: Call) -> tuple[Rows, Sequence[Readable]]:
     complete = values[np.isfinite(values).all(axis=1)]
     if not len(complete):
         raise Error(f"{text_of(call)} has no rows to work on", "every row lacks a value", call.span)
-    if len(complete) < len(values):
-        scope.notes.append(
-            f"{text_of(call)} left out {counted(len(values) - len(complete), 'row')} with missing values."
-        )
+    if lacking := len(values) - len(complete):
+        scope.notes.append(f"{text_of(call)} left out {counted(lacking, 'row')} with missing values.")
     return Rows(len(complete)), [Stored(column) for column in complete.T]
 
 

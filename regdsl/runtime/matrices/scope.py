@@ -13,6 +13,7 @@ from regdsl.runtime import terms, unbuilt
 from regdsl.runtime.expressions import Scope
 from regdsl.runtime.formulas import ONE, Formula
 from regdsl.runtime.functions import FUNCTIONS, vectors
+from regdsl.runtime.functions.declare import Function
 from regdsl.runtime.matrices import operands, parts
 from regdsl.runtime.matrices.functions import MATRIX_FUNCTIONS, OF_SIZES
 from regdsl.runtime.matrices.operands import Data, Operand, by_element, dense, described, product, shape, simplest
@@ -126,19 +127,7 @@ class MatrixScope(Scope):
             if not (isinstance(known, np.ndarray) and function.group != OF_SIZES and self._are_subscripts(call)):
                 return function.call(self, call)  # type: ignore[return-value]
         elif (function := FUNCTIONS.get(name.key)) is not None:
-            if name.key in OPERATIONS and len(arguments) == len(function.readers or ()):
-                return by_element(name.key, [self.operand(node) for node in arguments], arguments)
-            if name.key in ("min", "max") and len(arguments) == 2:
-                return by_element("~" if name.key == "min" else "!", list(map(self.operand, arguments)), arguments)
-            plain = as_ordinary(call)
-            if function.group == vectors.GROUP and not all(isinstance(node, Name) for node in plain.arguments):
-                return function.call(self, call)  # type: ignore[return-value]
-            for node in plain.arguments:
-                if isinstance(node, Phrase | Word):
-                    raise Error(
-                        f"{function.name} cannot take {text_of(node)}", "it takes what it would in CALC", node.span
-                    )
-            return self._ordinary(plain)
+            return self._shared_function(function, call)
         if known is None and name.key.upper() in unbuilt.FUNCTIONS:
             raise unbuilt.not_built(f"LIMDEP's function {name.name}", name.span)
         if known is None:
@@ -149,6 +138,20 @@ class MatrixScope(Scope):
         if one_row or not isinstance(known, np.ndarray | Series | Namelist):
             return self._ordinary(as_ordinary(call))
         return parts.part_of(self, name, arguments)
+
+    def _shared_function(self, function: Function, call: Call) -> Operand:
+        """One that CALC has too. If it is a function of numbers, it acts on each element."""
+        key, arguments, plain = call.callee.key, call.arguments, as_ordinary(call)
+        if key in OPERATIONS and len(arguments) == len(function.readers or ()):
+            return by_element(key, list(map(self.operand, arguments)), arguments)
+        if key in ("min", "max") and len(arguments) == 2:
+            return by_element("~" if key == "min" else "!", list(map(self.operand, arguments)), arguments)
+        if function.group == vectors.GROUP and not all(isinstance(node, Name) for node in plain.arguments):
+            return function.call(self, call)  # type: ignore[return-value]
+        for node in plain.arguments:
+            if isinstance(node, Phrase | Word):
+                raise Error(f"{function.name} cannot take {text_of(node)}", "it takes what it would in CALC", node.span)
+        return self._ordinary(plain)
 
     def _are_subscripts(self, call: Call) -> bool:
         return all(_is_range(node) or isinstance(self.operand(node), float) for node in call.arguments)
