@@ -37,6 +37,7 @@ X, Z = sm.add_constant(DATA[["a", "c"]].to_numpy()), sm.add_constant(DATA[["w", 
 HOLD = "PROBIT ; Lhs = e ; Rhs = One,w,a ; Hold {extra} $"
 MODELS = {
     "probit": "PROBIT ; Lhs = d ; Rhs = {x}",
+    "share": "PROBIT ; Lhs = (band - 1)/3 ; Rhs = {x}",
     "logit": "LOGIT ; Lhs = d ; Rhs = {x}",
     "heteroscedastic": "PROBIT ; Lhs = d ; Rhs = {x} ; Het ; Hfn = w",
     "multinomial": "MLOGIT ; Lhs = band ; Rhs = {x}",

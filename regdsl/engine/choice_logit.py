@@ -1,7 +1,5 @@
 """The conditional logit, alone and mixed over draws or classes."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -28,18 +26,15 @@ class ConditionalLogit(NamedTuple):
     def covered(self, start: int, stop: int) -> tuple[int, int]:
         return start, stop
 
-    def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
+    def terms(self, theta: Vector, weights: Vector, exact: bool, start: int, stop: int) -> Terms:
         differences, offered = self.sets.differences(start, stop)
         flat = differences.reshape(len(theta), -1)
         shares = (theta @ flat).reshape(differences.shape[1:])
         loglik = _against_the_choice(shares, offered, 0)
-        weighted = differences * shares
+        weighted = differences * (shares * weights)
         means = weighted.sum(axis=1)
-        scores = -means
-        if weights is not None:
-            loglik, weighted, scores = loglik * weights, weighted * weights, scores * weights
-        hessian = -scores @ means.T - weighted.reshape(flat.shape) @ flat.T if exact else None
-        return Terms(float(loglik.sum()), scores, hessian)
+        hessian = (means / weights) @ means.T - weighted.reshape(flat.shape) @ flat.T if exact else None
+        return Terms(float(loglik[0] @ weights), -means, hessian)
 
     def predict(self, theta: Vector, moved: Sets | None, allowed: Mask, start: int, stop: int) -> Prediction:
         return _averaged(self.sets, moved, allowed, theta[None, :, None], np.ones((1, 1)), start, stop)
@@ -66,7 +61,7 @@ class MixedLogit(NamedTuple):
     def covered(self, start: int, stop: int) -> tuple[int, int]:
         return int(self.people[start]), int(self.people[stop])
 
-    def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
+    def terms(self, theta: Vector, weights: Vector, exact: bool, start: int, stop: int) -> Terms:
         at = self.mixture.points(theta, start, stop)
         differences, shares, loglik = self._at(at, start, stop)
         flat = differences.reshape(len(shares), -1, differences.shape[3])
@@ -124,7 +119,7 @@ class ClassLogit(MixedLogit):
         sets, classes = self.sets, self.mixture.size
         return self.most_sets * (sets.width + classes * (sets.longest + sets.coefficients)) // 2 + self.mixture.width
 
-    def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
+    def terms(self, theta: Vector, weights: Vector, exact: bool, start: int, stop: int) -> Terms:
         at, firsts = self.mixture.points(theta, start, stop), self.people[start : stop + 1] - self.people[start]
         differences, offered = self.sets.differences(*self.covered(start, stop))
         flat = differences.reshape(len(differences), -1)

@@ -1,7 +1,5 @@
 """Choice data as the likelihoods read them: a row for each alternative, in runs that are the choice sets."""
 
-from __future__ import annotations
-
 import functools
 import itertools
 from collections.abc import Sequence
@@ -133,7 +131,7 @@ class ChoiceModel(Protocol):
     def covered(self, start: int, stop: int) -> tuple[int, int]:
         """The sets that these units hold."""
 
-    def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
+    def terms(self, theta: Vector, weights: Vector, exact: bool, start: int, stop: int) -> Terms:
         """The Hessian is left out unless `exact`."""
 
     def predict(self, theta: Vector, moved: Sets | None, allowed: Mask, start: int, stop: int) -> Prediction:
@@ -182,9 +180,7 @@ def _on_stretches(
 
 
 def _point(model: ChoiceModel, weights: Readable | None, theta: Vector, exact: bool, start: int, stop: int) -> Point:
-    loglik, scores, hessian = model.terms(
-        theta, None if weights is None else weights.read(start, stop), exact, start, stop
-    )
+    loglik, scores, hessian = model.terms(theta, _of_units(weights, start, stop), exact, start, stop)
     return Point(loglik, scores.sum(axis=1), hessian)
 
 
@@ -192,9 +188,11 @@ def _scores(model: ChoiceModel, weights: Readable | None, theta: Vector, start: 
     """The caller sizes its blocks by the parameters alone, so they are cut again here."""
     length = max(1, 2**18 // model.width)
     cuts = itertools.pairwise([*range(start, stop, length), stop])
-    return np.hstack(
-        [model.terms(theta, None if weights is None else weights.read(*cut), False, *cut).scores for cut in cuts]
-    )
+    return np.hstack([model.terms(theta, _of_units(weights, *cut), False, *cut).scores for cut in cuts])
+
+
+def _of_units(weights: Readable | None, start: int, stop: int) -> Vector:
+    return (weights or ONES).read(start, stop)
 
 
 def _flat(sets: Sets, start: int, stop: int) -> Matrix:

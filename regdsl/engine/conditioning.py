@@ -12,6 +12,7 @@ from regdsl.engine.compression import Basis, Compressed, orthonormalise
 from regdsl.engine.coordinates import Working
 from regdsl.engine.groups import Grouping
 from regdsl.engine.indicators import Family
+from regdsl.engine.rank import Dependence
 
 _MOST_INFLATION = 1e9  # of a variance, beyond which even indicators must be made orthonormal
 
@@ -39,7 +40,10 @@ class Conditioning(NamedTuple):
         """Of the columns after the first, which is the constant. They stay centred, so an index is off by a level."""
         forth, back, units, spreads = self.working
         category = self.category and self.category._replace(places=[j - 1 for j in self.category.places])
+        found = self.basis.dependences
+        dependences = [Dependence(j - 1, [i - 1 for i in earlier if i], exact) for j, earlier, exact in found]
         return self._replace(
+            basis=self.basis._replace(dependences=dependences),
             working=Working(forth[1:, 1:], back[1:, 1:], units[1:], spreads[1:]),
             dense=[j - 1 for j in self.dense[1:]],
             centre=self.centre[1:],
@@ -52,6 +56,7 @@ def conditioning(compressed: Compressed, head: Matrix, family: Family | None = N
     """`head` is a few of the rows: unlike the mean, their median is not carried away by one outlier."""
     basis, scale, count = orthonormalise(compressed), compressed.scale, compressed.root.shape[1]
     kept, constant = basis.kept, basis.constant
+    # Columns that are well conditioned already are only centred, which saves a product in every pass.
     plain = compressed.inflation < math.inf and constant is not None and len(kept) == count
     centre = np.sort(head)[:, head.shape[1] // 2] if plain else basis.centre
     spreads = np.sqrt(np.square(compressed.root[1:]).sum(axis=0)) / scale
@@ -74,7 +79,8 @@ def conditioning(compressed: Compressed, head: Matrix, family: Family | None = N
 def _with_category(whole: Conditioning, compressed: Compressed, head: Matrix, family: Family) -> Conditioning:
     """Only the other columns are conditioned, unless that would cost digits that matter."""
     kept, (to_natural, from_natural, _, spreads) = whole.basis.kept, whole.working
-    chosen, dense = np.flatnonzero(np.isin(family.places, kept)), sorted(set(family.others) & set(kept))
+    chosen = np.flatnonzero(np.isin(family.places, kept))
+    dense = sorted(set(family.others) & set(kept))
     dense = dense or [int(family.places[chosen[0]])]  # there is always a dense part
     chosen = chosen[family.places[chosen] != dense[0]]
     places, own = family.places[chosen].tolist(), conditioning(compressed.take(dense), head[dense])
@@ -84,9 +90,8 @@ def _with_category(whole: Conditioning, compressed: Compressed, head: Matrix, fa
     omitted = sorted(set(range(len(spreads))) - set(kept))
     back[:, omitted] = back @ (to_natural @ from_natural[:, omitted])
     root = whole.basis.uncentred(whole.basis.whiten)  # of the least-squares covariance of the kept columns
-    root = np.vstack(
-        [own.working.from_natural @ root[np.searchsorted(kept, dense)], root[np.searchsorted(kept, places)]]
-    )
+    of_dense, of_indicators = (root[np.searchsorted(kept, part)] for part in (dense, places))
+    root = np.vstack([own.working.from_natural @ of_dense, of_indicators])
     if (np.vecdot(root, root) * np.square(joined.units * compressed.scale)).max() > _MOST_INFLATION:
         return whole
     working, category = Working(forth, back, joined.units, spreads), Category(family.groups, chosen, places)

@@ -30,11 +30,8 @@ class Correction(NamedTuple):
 
 def correction(solved: LeastSquares, compressed: Compressed, own: list[int], probit: list[int]) -> Correction:
     """`compressed` is weighted by delta. It holds X and W at these places, and then the residuals."""
-    x, w, residuals = (
-        compressed.root[:, own] @ solved.inverse_root(),
-        compressed.root[:, probit],
-        compressed.root[:, -1],
-    )
+    root = compressed.root
+    x, w, residuals = root[:, own] @ solved.inverse_root(), root[:, probit], root[:, -1]
     return Correction(compressed.scale**2, x.T @ x, x.T @ w, residuals @ w)
 
 

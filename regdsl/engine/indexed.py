@@ -1,7 +1,5 @@
 """The likelihood of a model that is a density in linear indices, summed over blocks of rows."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import NamedTuple, TypeAlias

@@ -7,7 +7,7 @@ Arrays run over people first and over points, which are the draws or the classes
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import scipy
@@ -39,27 +39,6 @@ class Points(NamedTuple):
     sources: Matrix  # what the mixture made them from
 
 
-class Mixture(Protocol):
-    @property
-    def size(self) -> int:
-        """How many points each person has."""
-
-    @property
-    def width(self) -> int:
-        """The doubles that it works on for each point."""
-
-    def with_traits(self, traits: Sequence[Readable]) -> Mixture:
-        """The same for other people."""
-
-    def points(self, theta: Vector, start: int, stop: int) -> Points: ...
-
-    def scores(self, at: Points, slope: Matrix, posterior: Matrix) -> Matrix:
-        """People by parameters: the posterior mean of the scores at the points."""
-
-    def second_moments(self, at: Points, slope: Matrix, curvature: Any, shares: Matrix) -> Matrix:
-        """The total of H + ss' over people and points, each weighted by its share."""
-
-
 def posterior(at: Points, loglik: Matrix) -> tuple[Vector, Matrix]:
     """Each person's log likelihood, and the probability of each point given what the person did."""
     joint = loglik + at.log_prior
@@ -70,17 +49,15 @@ def posterior(at: Points, loglik: Matrix) -> tuple[Vector, Matrix]:
 
 
 def mixed_terms(
-    mixture: Mixture, at: Points, given: Conditional, weights: Vector | None
+    mixture: Mixture, at: Points, given: Conditional, weights: Vector
 ) -> tuple[float, Matrix, Matrix | None]:
     """The log likelihood, the scores with a column for each person, and the Hessian."""
     loglik, shares = posterior(at, given.loglik)
-    weights = np.ones(len(loglik)) if weights is None else weights
     scores = mixture.scores(at, given.slope, shares)
     weighted, hessian = scores.T * weights, None
     if given.curvature is not None:
-        hessian = (
-            mixture.second_moments(at, given.slope, given.curvature, shares * weights[:, None]) - weighted @ scores
-        )
+        hessian = mixture.second_moments(at, given.slope, given.curvature, shares * weights[:, None])
+        hessian -= weighted @ scores
     return float(loglik @ weights), weighted, hessian
 
 
@@ -101,9 +78,6 @@ class RandomCoefficients(NamedTuple):
     @property
     def width(self) -> int:
         return 3 * (1 + len(self.traits) + self.draws.shape[1]) + 2 * len(self.targets)
-
-    def with_traits(self, traits: Sequence[Readable]) -> RandomCoefficients:
-        return self._replace(traits=traits)
 
     def loadings(self, theta: Vector) -> Matrix:
         """Coefficients by sources."""
@@ -128,6 +102,7 @@ class RandomCoefficients(NamedTuple):
         return (weighted @ at.sources.mT)[:, self.targets, self.sources]
 
     def second_moments(self, at: Points, slope: Matrix, curvature: Curvature, shares: Matrix) -> Matrix:
+        # Parameters of one kind move their coefficients at the same rate: that of their source, or of its exp.
         kinds = self.sources + at.sources.shape[1] * (1 + self.targets) * self.exponentiated[self.targets]
         _, firsts, places = np.unique(kinds, return_index=True, return_inverse=True)
         rates, bent = at.sources[:, self.sources[firsts]], self.exponentiated[self.targets[firsts]]
@@ -152,9 +127,6 @@ class Classes(NamedTuple):
     @property
     def width(self) -> int:
         return 2 * self.size * (self.coefficients + len(self.traits) + 1)
-
-    def with_traits(self, traits: Sequence[Readable]) -> Classes:
-        return self._replace(traits=traits)
 
     def points(self, theta: Vector, start: int, stop: int) -> Points:
         own, membership = np.split(theta, [self.size * self.coefficients])
@@ -193,6 +165,12 @@ class Classes(NamedTuple):
         whole = np.zeros((k + len(membership),) * 2)
         whole[:k, :k], whole[k:, k:] = np.kron(shuffle, np.eye(self.coefficients)), membership
         return whole
+
+
+# Both have `size` points for each person, and work on `width` doubles for each point. Their `scores` are people by
+# parameters: the posterior mean of those at the points. Their `second_moments` are the total of H + ss' over people
+# and points, each weighted by its share.
+Mixture: TypeAlias = RandomCoefficients | Classes
 
 
 def _weighted_products(lines: Matrix, weights: Matrix) -> Matrix:

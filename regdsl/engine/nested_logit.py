@@ -1,7 +1,5 @@
 """The nested logit with two levels. Its parameters are the coefficients, then a lambda for each branch."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -41,9 +39,8 @@ class NestedLogit(NamedTuple):
     def covered(self, start: int, stop: int) -> tuple[int, int]:
         return start, stop
 
-    def terms(self, theta: Vector, weights: Vector | None, exact: bool, start: int, stop: int) -> Terms:
+    def terms(self, theta: Vector, weights: Vector, exact: bool, start: int, stop: int) -> Terms:
         k, each = self.sets.coefficients, np.arange(stop - start)
-        weights = np.ones(stop - start) if weights is None else weights
         tree, lambdas = self._tree(theta, np.ones(self.sets.labels, dtype=bool), start, stop), theta[k:, None]
         choice = self.sets.chosen[start:stop]
         taken, shares = tree.member[:, choice, each], np.exp(tree.log_shares)
@@ -95,9 +92,8 @@ class NestedLogit(NamedTuple):
             attributes -= attributes[:, :1].copy()
         branch, offered = self.branch_of[codes], offered & allowed[codes]
         member = (branch == np.arange(self.branches)[:, None, None]) & offered
-        scales = (1 / np.where(theta[k:].real > 0, theta[k:], np.nan) if self.scaled else np.ones(self.branches))[
-            branch
-        ]
+        divisors = np.where(theta[k:].real > 0, theta[k:], np.nan) if self.scaled else np.ones(self.branches)
+        scales = (1 / divisors)[branch]
         utilities = np.tensordot(theta[:k], attributes, 1) * scales
         present = member.any(axis=1)
         tops = np.where(present, np.where(member, utilities, -np.inf).max(axis=1), 0.0)

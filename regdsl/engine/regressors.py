@@ -1,7 +1,5 @@
 """What an index's coefficients multiply, a block of rows at a time, and the sums that likelihoods make of it."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple, Protocol, TypeAlias
 

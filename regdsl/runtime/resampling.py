@@ -1,7 +1,5 @@
 """Bootstrap draws. Each runs on a gathered copy of the workspace, with random numbers of its own."""
 
-from __future__ import annotations
-
 import functools
 from collections.abc import Iterator, Sequence
 from pathlib import Path

@@ -1,7 +1,5 @@
 """The latent class logit: a search from several starts, and each person's chances of being in each class."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from regdsl.arrays import Matrix
@@ -9,7 +7,7 @@ from regdsl.commands.choice._fit import Posed, estimate, plain_logit, written_st
 from regdsl.commands.choice._results import keep_rows
 from regdsl.commands.choice._sets import choice_data
 from regdsl.commands.choice._utilities import traits, utilities
-from regdsl.commands.shared.likelihood import Model, peaks
+from regdsl.commands.shared.likelihood_model import Model, peaks
 from regdsl.engine.choice_logit import mixed_logit
 from regdsl.engine.choice_predictions import class_probabilities, conditional_means
 from regdsl.engine.choice_sets import objective, scales
@@ -21,18 +19,15 @@ from regdsl.runtime.registry import Statement
 from regdsl.runtime.session import Session
 from regdsl.syntax.nodes import Name
 
-_MOST_CLASSES, _STARTS_PER_CLASS, _FINALISTS = 30, 6, 4
-_NO_CLASS = (
-    "a class may be nearly empty, or never choose some alternative: try fewer classes, or fix a parameter with Rst"
-)
+_MOST_CLASSES, _FINALISTS = 30, 4
+_STARTS_PER_CLASS = (6, 24)  # more, if only one of the few reaches the highest maximum
+_NO_CLASS = "a class may be nearly empty, or never choose some alternative: try fewer, or fix a parameter with Rst"
 
 
 def fit_classes(session: Session, given: Statement) -> tuple[Fit, Posed, list[Item]]:
     found, explaining = utilities(session.scope(), given), traits(session.scope(), given.get("LCM", True))
-    count, kept = (
-        session.whole(given, "Pts", 2, 2, _MOST_CLASSES),
-        terms.spelled_out(session.workspace, given.get("Classp", ())),
-    )
+    count = session.whole(given, "Pts", 2, 2, _MOST_CLASSES)
+    kept = terms.spelled_out(session.workspace, given.get("Classp", ()))
     if len(kept) > count or not all(isinstance(name, Name) for name in kept):
         raise given.error("Classp", f"Classp takes the names of up to {count} variables, one for each class")
     data = choice_data(session, given, found, explaining, panel=True)
@@ -42,9 +37,8 @@ def fit_classes(session: Session, given: Statement) -> tuple[Fit, Posed, list[It
     firsts = range(count * len(found.names), len(names), 1 + len(explaining))
     places = [{j: first + j for j in range(1 + len(explaining))} for first in firsts]
     model = mixed_logit(data.sets, data.people, mixture)
-    posed = Posed(
-        "Latent class logit", found, data, model, names, classes=count, traits=explaining, trait_places=places
-    )
+    title = "Latent class logit"
+    posed = Posed(title, found, data, model, names, classes=count, traits=explaining, trait_places=places)
     notes: list[Item] = []
     fit = estimate(session, given, posed, lambda model: _searched(posed, model, notes))
 
@@ -66,8 +60,12 @@ def fit_classes(session: Session, given: Statement) -> tuple[Fit, Posed, list[It
 
 def _searched(posed: Posed, model: Model, notes: list[Item]) -> Model:
     """The model, set to start from the highest of the maxima that are reached from around the conditional logit."""
-    starts, pilot = list(_starts(posed)), objective(posed.model, posed.data.used.weights, saving=2).pilot
-    reached = peaks(model._replace(objective=pilot or model.objective._replace(pilot=None), starts=starts))
+    pilot = objective(posed.model, posed.data.used.weights, saving=2).pilot
+    for each in _STARTS_PER_CLASS:
+        starts = list(_starts(posed, each * posed.classes))
+        reached = peaks(model._replace(objective=pilot or model.objective._replace(pilot=None), starts=starts))
+        if not reached or len(reached[0]) > 1:
+            break
     model = model._replace(objective=model.objective._replace(pilot=None), separation=_NO_CLASS)
     if not reached:
         return model._replace(starts=starts[:1])
@@ -80,10 +78,9 @@ def _searched(posed: Posed, model: Model, notes: list[Item]) -> Model:
     return model._replace(starts=[same[0].params for same in reached[: _FINALISTS if pilot else 1]])
 
 
-def _starts(posed: Posed) -> Matrix:
+def _starts(posed: Posed, count: int) -> Matrix:
     """A row for each, with classes of equal size. They are the same in every run."""
     centre, units = written_starts(posed.utilities, plain_logit(posed)), scales(posed.data.sets)
-    count = _STARTS_PER_CLASS * posed.classes
     noise = np.random.default_rng(0).normal(size=(count, posed.classes, len(centre))) * (np.abs(centre) + 1 / units)
     noise *= np.resize([0.2, 0.5, 0.8], count)[:, None, None]
     starts = np.zeros((count, len(posed.names)))

@@ -1,7 +1,5 @@
 """What all choice models share: from a model of the choice sets to a Fit."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
@@ -13,7 +11,8 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.commands.choice._sets import ChoiceData, without
 from regdsl.commands.choice._utilities import Part, Utilities, marked
 from regdsl.commands.shared import likelihood
-from regdsl.commands.shared.likelihood import Baseline, Likelihood, Model, Solution
+from regdsl.commands.shared.likelihood import Likelihood
+from regdsl.commands.shared.likelihood_model import Baseline, Model, Solution, solve
 from regdsl.commands.shared.tables import dependence_notes
 from regdsl.engine.blocks import ONES
 from regdsl.engine.choice_logit import ConditionalLogit, MixedLogit
@@ -71,7 +70,7 @@ def estimate(session: Session, given: Statement, posed: Posed, starting: Callabl
         given = without(given, "Output")
     require_memory(8.0 * (posed.model.width + len(posed.names) ** 2), "this model", "use a smaller Pts, or fewer terms")
     model = _model(posed)
-    theirs = likelihood.restrictions_of(session, given, model._replace(restrictions=None))[0]
+    theirs = likelihood.restrictions_of(session, given, model._replace(restrictions=None))[0]  # of Cml and Rst
     theirs = np.empty((0, len(posed.names) + 1)) if theirs is None else theirs
     model, omitted = _identified(posed, model, theirs)
     held = 0 if model.restrictions is None else len(model.restrictions)
@@ -129,7 +128,7 @@ def plain_logit(posed: Posed) -> Vector:
 
 def _solved(utilities: Utilities, data: ChoiceData) -> Solution:
     plain = conditional(utilities, data.by_set()._replace(sets=data.with_parts(utilities.parts, len(utilities.names))))
-    return likelihood.solve(_identified(plain, _model(plain), np.empty((0, len(plain.names) + 1)))[0])
+    return solve(_identified(plain, _model(plain), np.empty((0, len(plain.names) + 1)))[0])
 
 
 def _model(posed: Posed) -> Model:
@@ -162,7 +161,8 @@ def _identified(posed: Posed, model: Model, theirs: Matrix) -> tuple[Model, list
     rows = (theirs if model.restrictions is None else np.vstack([model.restrictions, theirs]))[:, :-1]
     for first in range(0, posed.classes * k, k):
         own = rows[:, first : first + k]
-        found = dependences(posed.data.sets, own[np.count_nonzero(own, axis=1) == np.count_nonzero(rows, axis=1)])
+        within = np.count_nonzero(own, axis=1) == np.count_nonzero(rows, axis=1)  # the restrictions on this class alone
+        found = dependences(posed.data.sets, own[within])
         omitted += [Dependence(first + j, [first + i for i in earlier], True) for j, earlier, exact in found if exact]
     lines = [ONES, *posed.data.used.read([part.series for part in posed.traits])]
     for index in filter(None, posed.trait_places if posed.traits else ()):
@@ -171,9 +171,8 @@ def _identified(posed: Posed, model: Model, theirs: Matrix) -> tuple[Model, list
         omitted += [each for each in found if each.exact and not theirs[:, places].any()]
     if len(omitted) == count:
         raise Error("no term differs between the alternatives of a choice set", "a trait of the chooser belongs in Rh2")
-    return model._replace(
-        restrictions=_stacked(model.restrictions, *(fixing(count, each.column) for each in omitted))
-    ), omitted
+    zeros = [fixing(count, each.column) for each in omitted]
+    return model._replace(restrictions=_stacked(model.restrictions, *zeros)), omitted
 
 
 def _omission(posed: Posed, dependence: Dependence) -> str:
@@ -183,10 +182,8 @@ def _omission(posed: Posed, dependence: Dependence) -> str:
     if dependence.earlier:
         others = listed(posed.names[j] for j in dependence.earlier)
         return f"{name} is omitted: only differences in utility matter, and in those it is a combination of {others}."
-    parts = [
-        part for part in posed.utilities.parts if part.coefficient == dependence.column % len(posed.utilities.names)
-    ]
-    generic = all(part.enters.all() and part.series is not ONE for part in parts)
+    k = dependence.column % len(posed.utilities.names)
+    generic = all(p.enters.all() and p.series is not ONE for p in posed.utilities.parts if p.coefficient == k)
     advice = " A trait of the chooser belongs in Rh2, or in some utilities only." if generic else ""
     return f"{name} is omitted: it adds the same to every utility of a set.{advice}"
 

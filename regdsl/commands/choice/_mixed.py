@@ -1,7 +1,5 @@
 """The mixed logit: which coefficients are random and how, and what each person's choices say about them."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -12,7 +10,7 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.commands.choice._fit import Posed, estimate, fixing, plain_logit, written_starts
 from regdsl.commands.choice._sets import choice_data
 from regdsl.commands.choice._utilities import Part, alternatives, check_utilities, labels_of, marked, traits, utilities
-from regdsl.commands.shared.likelihood import Model, solve
+from regdsl.commands.shared.likelihood_model import Model, solve
 from regdsl.commands.shared.tables import matrix_table
 from regdsl.engine import mixing
 from regdsl.engine.choice_logit import mixed_logit
@@ -46,6 +44,15 @@ class Random(NamedTuple):
     marks: str | None  # a 0 or 1 for each variable that may shift the mean; an empty text allows none
 
 
+class _Hold(NamedTuple):
+    """A parameter is a value, or some multiple of another."""
+
+    place: int
+    value: float = 0.0
+    follows: int | None = None
+    times: float = 1.0
+
+
 class _Layout:
     """The parameters, in the order of B: what each is called, what it multiplies and what holds it."""
 
@@ -53,7 +60,7 @@ class _Layout:
         self.names: list[str] = []
         self.targets: list[int] = []
         self.sources: list[int] = []
-        self.holds: list[tuple[int, float, int | None, float]] = []
+        self.holds: list[_Hold] = []
         self.shifts: list[dict[int, int]] = []  # for each random coefficient, its mean and free shifts by source
         self.spreads: list[int] = []  # the parameter that gives each dimension of the draws its sign
 
@@ -63,7 +70,7 @@ class _Layout:
         self.targets.append(target)
         self.sources.append(source or 0)
         if source is None:
-            self.holds.append((len(self.names) - 1, 0.0, None, 1.0))
+            self.holds.append(_Hold(len(self.names) - 1))
         return len(self.names) - 1
 
 
@@ -75,9 +82,8 @@ def check_mixed(given: Statement) -> None:
         _random(law)
     for group in given.get("ECM", ()):
         if len(alternatives(labels_of(given), group.parts)) == len(given["Choices"]):
-            raise Error(
-                "an error component in every utility changes no choice", "leave out one alternative", group.span
-            )
+            hint = "leave out one alternative"
+            raise Error("an error component in every utility changes no choice", hint, group.span)
 
 
 def _random(law: Phrase) -> Random:
@@ -144,9 +150,8 @@ def fit_mixed(session: Session, given: Statement) -> tuple[Fit, Posed, list[Item
                 rough = whole._replace(objective=objective(few, data.used.weights), starts=[start])
                 near = solve(rough, Settings(_FEW_ITERATIONS, gradient=0.1)).params
                 turned = near * _signs(near, mixture, layout)[1]
-                start = (
-                    turned if whole.restrictions is None or np.allclose(whole.restrictions @ [*turned, -1], 0) else near
-                )
+                allowed = whole.restrictions is None or np.allclose(whole.restrictions @ [*turned, -1], 0)
+                start = turned if allowed else near
         return whole._replace(starts=[start], separation=_RUNS_OFF)
 
     fit = estimate(session, given, posed, starting)
@@ -167,9 +172,8 @@ def _laid_out(
         layout.add(name, k, 0)
     for k, random in enumerate(randoms):
         if random.marks and len(random.marks) != len(shifters):
-            message = (
-                f"this has {counted(len(random.marks), 'mark')}, and RPL lists {counted(len(shifters), 'variable')}"
-            )
+            marks, variables = counted(len(random.marks), "mark"), counted(len(shifters), "variable")
+            message = f"this has {marks}, and RPL lists {variables}"
             raise Error(message, "write a 0 or a 1 for each", random.word.span)
         layout.shifts.append({0: k} if random.mean is None else {})
         for j, shifter in enumerate(shifters):
@@ -181,10 +185,13 @@ def _laid_out(
         sources.append(1 + len(shifters) + len(layout.spreads) if random.law else None)
         prefix = "chol" if corr else "sd" if random.law == "normal" else "spread"
         place = layout.add(f"{prefix}_{names[k]}", k, sources[k])
-        layout.spreads += [place] if random.law else []
-        layout.holds += [] if random.tie is None else [(place, 0.0, k, random.tie)]
-        layout.holds += [] if random.mean is None else [(k, random.mean, None, 1.0)]
-    for k, j in ((row, column) for row in range(len(randoms) * corr) for column in range(row)):
+        if random.law:
+            layout.spreads.append(place)
+        if random.tie is not None:
+            layout.holds.append(_Hold(place, follows=k, times=random.tie))
+        if random.mean is not None:
+            layout.holds.append(_Hold(k, random.mean))
+    for k, j in [(row, column) for row in range(len(randoms)) for column in range(row) if corr]:
         free = all(randoms[i].law and randoms[i].tie is None for i in (k, j))  # a tied spread is the whole spread
         layout.add(f"chol_{names[k]}_{names[j]}", k, sources[j] if free else None)
     for part in components:
@@ -195,10 +202,8 @@ def _laid_out(
 def _start(posed: Posed, layout: _Layout, randoms: Sequence[Random]) -> Vector:
     """The conditional logit's coefficients, with spreads of about half their size."""
     plain, start = plain_logit(posed), np.zeros(len(posed.names))
-    means, sizes = (
-        plain.copy(),
-        0.5 * np.abs(np.pad(plain, (0, len(posed.components)))) + 0.3 / scales(posed.model.sets),
-    )
+    means = plain.copy()
+    sizes = 0.5 * np.abs(np.pad(plain, (0, len(posed.components)))) + 0.3 / scales(posed.model.sets)
     for k in posed.lognormal:
         if plain[k] <= 0 and posed.names[k] not in {**posed.utilities.starts, **posed.utilities.fixed}:
             message = f"a lognormal coefficient is positive, and {posed.names[k]} is {plain[k]:.3g} in the plain logit"

@@ -1,7 +1,5 @@
 """What any choice model gives beyond its estimates: probabilities, effects, tables."""
 
-from __future__ import annotations
-
 import math
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -13,11 +11,12 @@ from regdsl.arrays import Matrix, Vector
 from regdsl.columns import Column
 from regdsl.commands.choice._fit import ChoiceLikelihood, Posed, wants_criteria
 from regdsl.commands.choice._ratios import ratios_of, show_ratios
-from regdsl.commands.choice._sets import ChoiceData, choice_data, sample_of, without
+from regdsl.commands.choice._sets import ChoiceData, choice_data, without
 from regdsl.commands.choice._utilities import Part, alternatives
 from regdsl.commands.data.names import listing
 from regdsl.commands.shared.export import exporting
 from regdsl.commands.shared.finish import finish, predicted_rows
+from regdsl.commands.shared.likelihood import sample_of
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.tables import estimates_table, matrix_table
 from regdsl.engine import choice_predictions
@@ -44,21 +43,14 @@ def conclude(
     results = {**fit.results, **({"effects": np.vstack([values for values, _ in effects])} if effects else {})}
     fit = fit._replace(results=results, details=ChoiceLikelihood(*fit.details._replace(more=(posed, given))))
     people = len(posed.data.people) - 1
-    facts: list[tuple[str, Cell]] = (
-        [("People", people)] if isinstance(posed.model, MixedLogit) and "Pds" in given else []
-    )
+    facts = [("People", people)] if isinstance(posed.model, MixedLogit) and "Pds" in given else []
     more = [*([_criteria(fit, people)] if wants_criteria(given) else []), *own]
     with exporting(session, given):
-        finish(
-            session,
-            without(given, "Export", "Res", "List", "Fill"),
-            fit,
-            partial(report, fit, facts, more, "Choice sets"),
-        )
+        shared = without(given, "Export", "Res", "List", "Fill")  # here those act on the rows of the sets
+        finish(session, shared, fit, partial(report, fit, facts, more, "Choice sets"))
         if unused := [option for option in idle if option in given]:
-            session.show(
-                Note(f"{listed(unused)} {'makes' if len(unused) == 1 else 'make'} no difference to this model.")
-            )
+            verb = "makes" if len(unused) == 1 else "make"
+            session.show(Note(f"{listed(unused)} {verb} no difference to this model."))
         if "Show" in given:
             session.show(_shown_utilities(posed))
         if "Describe" in given:
@@ -74,7 +66,7 @@ def moved_to(posed: Posed, data: ChoiceData, parts: Sequence[Part]) -> Posed:
     """The same model on other data, or with other attributes."""
     model, sets = posed.model, data.with_parts([*parts, *posed.components], posed.model.sets.coefficients)
     if isinstance(model, MixedLogit):
-        mixture = model.mixture.with_traits(data.used.read([part.series for part in posed.traits]))
+        mixture = model.mixture._replace(traits=data.used.read([part.series for part in posed.traits]))
         return posed._replace(data=data, model=mixed_logit(sets, data.people, mixture))
     return posed._replace(data=data, model=model._replace(sets=sets))  # type: ignore[attr-defined]
 
@@ -87,15 +79,11 @@ def attribute(session: Session, posed: Posed, name: Name) -> tuple[Variable, lis
         for parts in (posed.utilities.parts, posed.traits)
     )
     if variable.key not in used:
-        raise Error(
-            f"{variable.name} is in no utility",
-            f"the attributes are {listed(used.values())}" if used else None,
-            name.span,
-        )
+        hint = f"the attributes are {listed(used.values())}" if used else None
+        raise Error(f"{variable.name} is in no utility", hint, name.span)
     if variable.kind == "text":
-        raise Error(
-            f"{variable.name} is text, so it cannot change by degrees", "use 0/1 variables in its place", name.span
-        )
+        hint = "use 0/1 variables in its place"
+        raise Error(f"{variable.name} is text, so it cannot change by degrees", hint, name.span)
     held = f"{variable.name} changes in the utilities only, and not where it describes the person."
     return variable, [held] if variable.key in personal else []
 
@@ -114,11 +102,8 @@ def _predictions(session: Session, given: Statement, fit: Fit, posed: Posed) -> 
         posed = moved_to(posed, data, posed.utilities.parts)
     data = posed.data
     utility, probability = choice_predictions.by_row(posed.model, fit.params)
-    y, starts, numbers = (
-        data.sample.values(data.lhs.series),
-        data.sets.starts[:-1],
-        data.sets.codes(0, data.sets.size) + 1.0,
-    )
+    y, starts = data.sample.values(data.lhs.series), data.sets.starts[:-1]
+    numbers = data.sets.codes(0, data.sets.size) + 1.0
     actual = np.where(np.add.reduceat(y, starts) == 1, np.add.reduceat(y * numbers, starts), np.nan)
     fitted = numbers[_likeliest(data, probability)]
     values = (probability, utility, data.on_rows(actual), data.on_rows(fitted), y - probability)
@@ -159,12 +144,9 @@ def _described(posed: Posed) -> Table:
     series = {part.label: part.series for part in posed.utilities.parts if part.series is not ONE}
     for label, values in ((label, data.sample.values(each)) for label, each in series.items()):
         enters = np.any([part.enters for part in posed.utilities.parts if part.label == label], axis=0)
-        means = (
-            np.bincount(codes, values, len(labels)) / offered,
-            np.bincount(codes[taken], values[taken], len(labels)) / chosen,
-        )
-        for name, line in zip((label, f"{label}, if chosen"), means, strict=True):
-            rows.append([name, *(mean if used else None for mean, used in zip(line.tolist(), enters, strict=True))])
+        for name, among, counts in ((label, slice(None), offered), (f"{label}, if chosen", taken, chosen)):
+            means = (np.bincount(codes[among], values[among], len(labels)) / counts).tolist()
+            rows.append([name, *(mean if used else None for mean, used in zip(means, enters, strict=True))])
     return Table(["", *labels], rows, "Means of the attributes, by alternative")
 
 
@@ -192,11 +174,8 @@ def _criteria(fit: Fit, n: int) -> Facts:
 
 def _effects(session: Session, given: Statement, fit: Fit, posed: Posed, asked: Phrase) -> tuple[Matrix, list[Item]]:
     name, *words = asked.parts
-    (variable, notes), labels, elastic = (
-        attribute(session, posed, name),
-        posed.utilities.labels,
-        asked.kind == "elasticity",
-    )
+    variable, notes = attribute(session, posed, name)
+    labels, elastic = posed.utilities.labels, asked.kind == "elasticity"
     places, slopes = alternatives(labels, words), []
     for part in posed.utilities.parts:
         if (slope := derivative(part.series, variable)) != 0.0:
@@ -214,8 +193,7 @@ def _effects(session: Session, given: Statement, fit: Fit, posed: Posed, asked: 
         names, errors = [f"{label} on {other}" for label in changing for other in labels], _errors(averaged, fit)
         table = estimates_table(names, values.ravel(), errors, None, headings=("Change in", "Effect"), title=title)
     else:
-        table = matrix_table(title, values, changing, labels)
-        table = table._replace(header=["Changed in", *labels])
+        table = matrix_table(title, values, changing, labels)._replace(header=["Changed in", *labels])
     return values, [table, *map(Note, notes)]
 
 

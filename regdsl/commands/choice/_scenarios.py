@@ -1,7 +1,5 @@
 """Market shares under the last choice model, as the data are and as they might be."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np
@@ -64,9 +62,8 @@ def simulate(session: Session, given: Statement) -> None:
             row = data.sample.row_number(lost[0])
             if scenario is None:
                 raise given.error("Simulation", f"the choice set of row {row} offers none of these alternatives")
-            raise Error(
-                f"under this scenario a utility cannot be computed, in the set of row {row}", None, scenario.span
-            )
+            message = f"under this scenario a utility cannot be computed, in the set of row {row}"
+            raise Error(message, None, scenario.span)
         shares.append(np.bincount(codes, probability * data.on_rows(weights), len(labels)) / weights.sum())
     for option, values in (("Prob", probability), ("Utility", utility)):
         if option in given:
@@ -82,9 +79,8 @@ def simulate(session: Session, given: Statement) -> None:
 def _repeated(session: Session, given: Statement, posed: Posed, earlier: Statement) -> Posed:
     """The last model on the current sample, if this command is that model's."""
     found, scope = utilities(session.scope(), given), session.scope()
-    personal = traits(
-        scope, next((each[key] for each in (given, earlier) for key in ("RPL", "LCM") if key in each), True)
-    )
+    lists = [each[key] for each in (given, earlier) for key in ("RPL", "LCM") if key in each]
+    personal = traits(scope, lists[0] if lists else True)
     differences = {
         "Choices": (found.labels, posed.utilities.labels),
         "parameters": (sorted(found.names, key=str.casefold), sorted(posed.utilities.names, key=str.casefold)),
@@ -94,9 +90,8 @@ def _repeated(session: Session, given: Statement, posed: Posed, earlier: Stateme
     }
     for what, (these, those) in differences.items():
         if [word.casefold() for word in these] != [word.casefold() for word in those]:
-            raise given.error(
-                what if what in given else "Simulation", f"this differs from the last model in its {what}", _REPEAT
-            )
+            option = what if what in given else "Simulation"
+            raise given.error(option, f"this differs from the last model in its {what}", _REPEAT)
     found = found.in_order(posed.utilities.names)
     data = choice_data(session, given, found, personal, isinstance(posed.model, MixedLogit), fitting=False)
     return moved_to(posed._replace(utilities=found, traits=personal), data, found.parts)
@@ -124,18 +119,17 @@ def _changed(session: Session, posed: Posed, parts: Sequence[Part], change: Phra
     affected: Mask = marked(labels, alternatives(labels, where.parts))
     operator, value = sign[0].text.strip("[] \t\n") if sign else "=", session.scope().formula(amount)
     new: Formula = value if operator == "=" else apply(operator, variable, value)
+
+    def replaced(leaf: Formula) -> Formula | None:
+        return new if isinstance(leaf, Variable) and leaf.key == variable.key else None
+
     changed = []
     for part in parts:
-        series = substitute(
-            part.series, lambda leaf: new if isinstance(leaf, Variable) and leaf.key == variable.key else None
-        )
-        if series is part.series:
+        if (series := substitute(part.series, replaced)) is part.series:
             changed.append(part)
         else:
-            changed += [
-                part._replace(enters=part.enters & ~affected),
-                Part(part.coefficient, as_series(series), part.enters & affected, part.label),
-            ]
+            changed.append(part._replace(enters=part.enters & ~affected))
+            changed.append(part._replace(series=as_series(series), enters=part.enters & affected))
     return [part for part in changed if part.enters.any()]
 
 
@@ -146,6 +140,5 @@ def _table(labels: Sequence[str], shares: Matrix, scenarios: Sequence[Phrase]) -
         columns += [line, line - shares[0]]
     rows: list[list[Cell]] = [[label, *row] for label, row in zip(labels, np.transpose(columns).tolist(), strict=True)]
     texts = [" ".join(each.span.text.split()) for each in scenarios]
-    return Table(
-        header, rows, footer=" ".join(f"{name}: {text}." for name, text in zip(header[2::2], texts, strict=True))
-    )
+    footer = " ".join(f"{name}: {text}." for name, text in zip(header[2::2], texts, strict=True))
+    return Table(header, rows, footer=footer)

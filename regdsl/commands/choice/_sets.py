@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,6 +11,7 @@ from regdsl.arrays import Integers, Mask, Vector
 from regdsl.columns import Column, Series, row_numbers
 from regdsl.commands.choice._utilities import Part, Utilities
 from regdsl.commands.shared.estimation import cluster_terms, estimation, weight_term
+from regdsl.commands.shared.likelihood import sample_of
 from regdsl.engine.blocks import Stored
 from regdsl.engine.choice_sets import Entry, Sets
 from regdsl.errors import Error, counted, listed
@@ -62,16 +62,6 @@ class ChoiceData(NamedTuple):
     def unit_ids(self, total: int) -> Column:
         ids = np.repeat(np.arange(float(len(self.firsts))), np.diff(self.firsts, append=self.whole.size))
         return Column(self.whole.spread(ids, total))
-
-
-@contextmanager
-def sample_of(session: Session, sample: Sample) -> Iterator[None]:
-    workspace = session.workspace
-    before, workspace.sample = workspace.sample, sample
-    try:
-        yield
-    finally:
-        workspace.sample = before
 
 
 def choice_data(

@@ -1,7 +1,5 @@
 """The nested logit: its tree, and the lambdas of its branches."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np
@@ -9,7 +7,7 @@ import numpy as np
 from regdsl.commands.choice._fit import Posed, estimate, fixing, plain_logit, written_starts
 from regdsl.commands.choice._sets import choice_data, without
 from regdsl.commands.choice._utilities import alternatives, check_utilities, labels_of, utilities
-from regdsl.commands.shared.likelihood import Model
+from regdsl.commands.shared.likelihood_model import Model
 from regdsl.engine.nested_logit import NestedLogit
 from regdsl.errors import Error, listed
 from regdsl.report.items import Item, Note, Table
@@ -60,7 +58,8 @@ def fit_tree(session: Session, given: Statement) -> tuple[Fit, Posed, list[Item]
         given = given if session.workspace.find("logit") is not None else without(given, "Start")
     found, tree, scaled = utilities(session.scope(), given), branches(given), "RU2" in given
     data, k = choice_data(session, given, found, (), panel=False), len(found.names)
-    names, lambdas, restrictions, held = [*found.names, *tree], np.ones(len(tree)), [], set()
+    names, lambdas, restrictions = [*found.names, *tree], np.ones(len(tree)), []
+    held = set()  # the branches whose lambdas Ivset fixes or ties
     groups = [alternatives(list(tree), setting.parts[0].parts, "branch") for setting in given.get("Ivset", ())]
     for (first, *others), setting in zip(groups, given.get("Ivset", ()), strict=True):
         restrictions += [fixing(len(names), k + other, follows=k + first) for other in others]
@@ -73,14 +72,11 @@ def fit_tree(session: Session, given: Statement) -> tuple[Fit, Posed, list[Item]
             if getattr(value, "kind", "") == "fixed":
                 restrictions.append(fixing(len(names), k + first, number))
                 held.add(first)
-    lone = [m for m, places in enumerate(tree.values()) if scaled and len(places) == 1 and m not in held]
-    if "Rst" not in given:
-        restrictions += [fixing(len(names), k + m, 1.0) for m in lone]
-    notes = [
-        f"Under RU2 a branch of one has no lambda to estimate, so {names[k + m]} is 1."
-        for m in lone
-        if "Rst" not in given
-    ]
+    notes = []
+    for m, places in enumerate(tree.values()):
+        if scaled and len(places) == 1 and m not in held and "Rst" not in given:
+            restrictions.append(fixing(len(names), k + m, 1.0))
+            notes.append(f"Under RU2 a branch of one has no lambda to estimate, so {names[k + m]} is 1.")
     branch_of = np.array([m for j in range(len(found.labels)) for m, places in enumerate(tree.values()) if j in places])
     model = NestedLogit(data.sets, branch_of, len(tree), scaled)
     posed = Posed(f"Nested logit, RU{1 + scaled}", found, data, model, names, restrictions, notes=notes)

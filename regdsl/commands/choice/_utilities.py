@@ -102,9 +102,8 @@ def check_utilities(given: Statement) -> None:
     if "Model" in given:
         named = {place for each in given["Model"] for place in alternatives(labels, each.parts[0].parts)}
         if lacking := [label for place, label in enumerate(labels) if place not in named]:
-            raise given.error(
-                "Model", f"{listed(lacking)} has no utility", f"add / U({lacking[0]}) = 0, if that is meant"
-            )
+            hint = f"add / U({lacking[0]}) = 0, if that is meant"
+            raise given.error("Model", f"{listed(lacking)} has no utility", hint)
     elif "Rhs" not in given and "Rh2" not in given:
         raise Error("a choice model needs Rhs, Rh2 or Model:", "add ; Rhs = the attributes")
 

@@ -45,18 +45,8 @@ _REWORDED = {
     "Output": "IC prints more information criteria; a number above 0 prints the iterations.",
 }
 _DATA = (
-    Option(
-        "Lhs",
-        TERMS,
-        "1 in the chosen row, else 0. If sets vary, add the set's size and the row's place in Choices.",
-        True,
-    ),
-    Option(
-        "Choices",
-        many("labels", "choice.choices"),
-        "A label for each alternative, in the order of the rows; 3_alt is alt1,alt2,alt3.",
-        True,
-    ),
+    Option("Lhs", TERMS, "1 if chosen, else 0. If sets vary, add the set's size and the row's place in Choices.", True),
+    Option("Choices", many("labels", "choice.choices"), "A label for each row of a set; 2_alt is alt1,alt2.", True),
     Option("Rhs", TERMS, "Attributes, each with one coefficient for all the alternatives. One gives constants."),
     Option("Rh2", TERMS, "Traits of the chooser, each with a coefficient for every alternative but the last."),
     Option(
@@ -121,12 +111,8 @@ _MIXED = (
     _HALTON,
 )
 _LCM = Option("LCM", optional(TERMS), "Latent classes; any variables listed explain who is in which.")
-_CLASSES = (
-    _PTS._replace(help="The number of classes; 2 by default."),
-    _PDS,
-    Option("Classp", TERMS, "Keep each person's posterior probabilities of the classes in these variables."),
-    _IDLE[2],
-)
+_CLASSP = Option("Classp", TERMS, "Keep each person's posterior probabilities of the classes in these variables.")
+_CLASSES = (_PTS._replace(help="The number of classes; 2 by default."), _PDS, _CLASSP, _IDLE[2])
 _SIMULATION = (
     Option(
         "Simulation",
@@ -266,14 +252,7 @@ def latent_class_logit(session: Session, given: Statement) -> None:
     GROUP,
     _example("CLOGIT", "Quietly", "Simulation ; Scenario: gc(air,car) = [*]1.25"),
     aliases=(*_ALIASES, "RPLOGIT", "ECLOGIT", "LCLOGIT"),
-    options=(
-        *_SIMULATION,
-        *_SHARED,
-        *(option._replace(required=False) for option in _TREE),
-        *_MIXED,
-        _LCM,
-        _CLASSES[2],
-    ),
+    options=(*_SIMULATION, *_SHARED, _TREE[0]._replace(required=False), *_TREE[1:], *_MIXED, _LCM, _CLASSP),
     keeps="SHARES",
     check=check_simulation,
 )

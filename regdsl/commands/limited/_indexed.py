@@ -1,7 +1,5 @@
 """From a density and the designs of its indices to a likelihood Model."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import accumulate
@@ -12,8 +10,8 @@ import numpy as np
 from regdsl.columns import Series
 from regdsl.commands.limited._layout import Ancillary, Equation, Layout, Source
 from regdsl.commands.shared.estimation import WTS, constant_outcome, estimation, require_rows
-from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS
-from regdsl.commands.shared.likelihood import Baseline, Model, solve
+from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, predicted_rows
+from regdsl.commands.shared.likelihood_model import Baseline, Model, solve
 from regdsl.commands.shared.likelihood_options import LIKELIHOOD_OPTIONS
 from regdsl.engine.blocks import ONES, Readable, Rows, Stored, gather
 from regdsl.engine.compression import compress
@@ -27,11 +25,12 @@ from regdsl.engine.tally import Tally, tally
 from regdsl.errors import Error, counted
 from regdsl.memory import require_memory
 from regdsl.runtime import terms
-from regdsl.runtime.fit import Estimation, Index
+from regdsl.runtime.fit import Estimation, Fit, Index
 from regdsl.runtime.formulas import ONE, Formula
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.session import Session
 from regdsl.runtime.terms import Design
+from regdsl.syntax.nodes import Name
 
 GROUP = "Limited dependent variables"
 OPTIONS = (WTS, *LIKELIHOOD_OPTIONS, *PREDICTION_OPTIONS, *EFFECT_OPTIONS, *MODEL_OPTIONS)
@@ -52,7 +51,8 @@ class Setup:
         self.counts: Tally | None = None  # of the outcome, once `tally` has been called
         self._copies: dict[Series, Readable] = {ONE: ONES}
         size = used.rows.size
-        length = max(min(max(size // 40, min(size // 8, 16000)), _PILOT_CELLS // width), 4000, 30 * width) // _STRETCHES
+        wanted = max(size // 40, min(size // 8, 16000))  # rows in the pilot, if it can hold them
+        length = max(min(wanted, _PILOT_CELLS // width), 4000, 30 * width) // _STRETCHES
         rare = any(len(levels) >= MANY for design in designs for _, levels in design.levels)  # too rare for a pilot
         if 5 * length * _STRETCHES <= size and not rare:
             read = partial(self._copied, np.linspace(0, size - length, _STRETCHES).astype(int).tolist(), length)
@@ -104,12 +104,11 @@ class Setup:
     def _sources(self) -> list[Source]:
         return [self.whole] if self.quick is self.whole else [self.quick, self.whole]
 
-    def model(self, title: str, lhs: str, layout: Layout, separation: str = "", **family: Any) -> Model:
-        """`family` is what else must be the same in a model that nests this one."""
+    def model(self, title: str, lhs: str, layout: Layout, hint: str = "", **family: Any) -> Model:
+        """`hint` explains separation. `family` is what else must be the same in a model that nests this one."""
         model = self.around(self.objective(layout.objective), title, lhs, layout.equations, layout.ancillary)
-        return model._replace(
-            baseline=partial(self.baseline, layout), separation=separation, family={"model": title, **family}
-        )
+        family["model"] = title
+        return model._replace(baseline=partial(self.baseline, layout), separation=hint, family=family)
 
     def around(
         self,
@@ -126,9 +125,9 @@ class Setup:
         parts += [Working.plain(np.ones(len(ancillary)))] if ancillary else []
         require_memory(12 * firsts[-1] ** 2, "a model with so many parameters")
         require_rows(self.used.rows.size, sum(len(part.units) for part in parts))
-        collinear = {
-            id(e.design): (i, e.conditioning.basis.dependences) for e, i in zip(equations, indices, strict=True)
-        }
+        pairs = zip(equations, indices, strict=True)  # where equations share a design, its notes are given once
+        collinear = {id(each.design): (index, each.conditioning.basis.dependences) for each, index in pairs}
+        placed = list(enumerate(ancillary, firsts[-1]))
         return Model(
             title,
             lhs,
@@ -136,12 +135,13 @@ class Setup:
             objective,
             [np.concatenate([*(each.start for each in equations), [each.start for each in ancillary]])],
             self.used,
-            [*indices, *(Index(Design.constant(a.name), j) for j, a in enumerate(ancillary, firsts[-1]))],
+            [*indices, *(Index(Design.constant(a.name), j) for j, a in placed)],
             len(ancillary),
-            {j: each.bound for j, each in enumerate(ancillary, firsts[-1]) if each.bound},
+            {j: each.bound for j, each in placed if each.bound},
             Working.joined(parts),
             collinear=list(collinear.values()),
             family={"model": title},
+            kept={each.kept: j for j, each in placed if each.kept},
         )
 
     def started(self, layout: Layout) -> Equation:
@@ -156,18 +156,16 @@ class Setup:
     def baseline(self, layout: Layout, **fixed: float) -> Baseline | None:
         """The fit with a constant for each equation, if there is one. Ancillary parameters may be fixed, by name."""
         names = [*(["One"] * len(layout.equations)), *(each.name for each in layout.ancillary)]
-        start = [
-            *(each.conditioning.means @ each.start for each in layout.equations),
-            *(a.start for a in layout.ancillary),
-        ]
+        levels = [each.conditioning.means @ each.start for each in layout.equations]
+        start = np.array([*levels, *(each.start for each in layout.ancillary)])
         bounds = {j: each.bound for j, each in enumerate(layout.ancillary, len(layout.equations)) if each.bound}
         rows = np.array([[*(name == other for other in names), value] for name, value in fixed.items()], dtype=float)
-        if (counts := self.counts) is not None and len(layout.data) == 1:
+        if (counts := self.counts) is not None and len(layout.data) == 1:  # a row for each value of the outcome will do
             table = Source(Rows(len(counts.levels)), lambda data: [Stored(counts.levels)], Stored(counts.weights))
             objective = layout.objective(table, False)
         else:
             objective = self.objective(partial(layout.objective, slopes=False))
-        model = Model("", "", names, objective, [np.array(start)], self.used, bounds=bounds)
+        model = Model("", "", names, objective, [start], self.used, bounds=bounds)
         try:  # only the height of the maximum is wanted, and that is known long before its place
             settings = Settings(60, gradient=1e-9 * objective.rows.size)
             found = solve(model._replace(restrictions=rows if fixed else None), settings)
@@ -186,9 +184,8 @@ def prepare(
 ) -> tuple[Setup, list[Design]]:
     """Settle the rows, and the design of each of these options that is given."""
     resolved = {name: terms.resolve(session.scope(), given[name]) for name in lists if name in given}
-    used = estimation(
-        session, given, [*needed, *(series for each in resolved.values() for series in terms.inputs(each))]
-    )
+    inputs = [series for each in resolved.values() for series in terms.inputs(each)]
+    used = estimation(session, given, [*needed, *inputs])
     # A scale function has no constant, and a full set of indicators would make one.
     designs = [terms.design(each, used.sample, name == "Hfn" or None) for name, each in resolved.items()]
     return Setup(given, used, designs), designs
@@ -202,15 +199,18 @@ def lhs_terms(session: Session, given: Statement, counts: Sequence[int], hint: s
     return [terms.single(session.scope(), [node], "Lhs") for node in nodes]
 
 
-def require(
-    given: Statement,
-    used: Estimation,
-    label: str,
-    fault: Formula,
-    what: str,
-    hint: str | None = None,
-    option: str = "Lhs",
-) -> None:
-    """Refuse data in which a condition is true, and name the first such row."""
+def require(given: Statement, used: Estimation, fault: Formula, what: str, hint: str = "", option: str = "Lhs") -> None:
+    """Refuse data in which a condition is true: say what is wrong, and name the first such row."""
     if (wrong := used.sample.keeping(fault)).size:
-        raise given.error(option, f"{label} is {what} in row {wrong.row_number(0)}", hint)
+        raise given.error(option, f"{what} in row {wrong.row_number(0)}", hint or None)
+
+
+def separation(what: str, remedy: str = "those rows") -> str:
+    """The hint for a coefficient that runs off."""
+    return f"that is separation: {what}; drop a term, or {remedy}"
+
+
+def keep_predicted(session: Session, given: Statement, fit: Fit, name: Name | None, predicted: Formula) -> None:
+    """Keep a formula in the indices as a variable, if the user named one."""
+    if name is not None:
+        session.keep_variable(name, fit.predicted(predicted), predicted_rows(session, given, fit))

@@ -56,6 +56,15 @@ class Ancillary(NamedTuple):
     name: str
     start: float
     bound: Bound | None = None
+    kept: str = ""  # the result that holds its estimate, if any
+
+
+def scale(start: float) -> Ancillary:
+    return Ancillary("sigma", start, "positive", "s")
+
+
+def correlation(start: float) -> Ancillary:
+    return Ancillary("rho", start, "correlation", "rho")
 
 
 class Layout(NamedTuple):

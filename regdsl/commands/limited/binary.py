@@ -5,10 +5,10 @@ from functools import partial
 
 import numpy as np
 
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, keep_predicted, prepare, separation
 from regdsl.commands.limited._layout import Layout
 from regdsl.commands.shared.estimation import LHS, RHS
-from regdsl.commands.shared.finish import finish, predicted_rows
+from regdsl.commands.shared.finish import finish
 from regdsl.commands.shared.likelihood import KEEPS, estimate
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.discrete import binary, share
@@ -120,8 +120,7 @@ def _fit(session: Session, given: Statement, link: str) -> None:
     fit = _estimated(session, given, setup, link, outcome, designs, is_binary)
     guess = as_series(formula("p > .5", p=fit.mean())) if "Keep" in given else None
     finish(session, given, fit, lambda: report(fit, (), _hits(fit) if is_binary else ()), guess)
-    if "Prob" in given:
-        session.keep_variable(given["Prob"], fit.mean(), predicted_rows(session, given, fit))
+    keep_predicted(session, given, fit, given.get("Prob"), fit.means[0])
     if "Hold" in given:
         session.workspace.held = fit
         if given["Hold"] is not True:
@@ -135,15 +134,13 @@ def _estimated(
 ) -> Fit:
     law, function = LINKS[link]
     layout = Layout(partial(binary if is_binary else share, law), [outcome.series], [setup.equation(designs[0])])
-    separation = (
-        f"that is separation, which predicts {outcome.label} perfectly in some rows; drop a term, or those rows"
-    )
-    model = setup.model(link, outcome.label, layout, separation)
+    hint = separation(f"in some rows {outcome.label} is predicted perfectly")
+    model = setup.model(link, outcome.label, layout, hint)
     if "Het" in given:
         scale = setup.equation(designs[1], "scale:", "Hfn")
         if scale.conditioning.basis.spans_constant:
             raise given.error("Hfn", "Hfn must not hold a constant", "the scale of the error is 1 where Hfn is 0")
-        wider = setup.model(link, outcome.label, layout._replace(equations=[setup.started(layout), scale]), separation)
+        wider = setup.model(link, outcome.label, layout._replace(equations=[setup.started(layout), scale]), hint)
         model = wider._replace(title=f"Heteroscedastic {link.lower()}", baseline=model.baseline)
     mean = apply(function, formula("z*Exp(-g)", z=Parameter(0), g=Parameter(1)) if "Het" in given else Parameter(0))
     return estimate(session, given, model)._replace(outcome=outcome.series, means=(mean,))
@@ -157,6 +154,5 @@ def _hits(fit: Fit) -> Iterator[Item]:
     counts = np.bincount(found.levels.astype(int), found.weights, 4).astype(int).reshape(2, 2)
     lines = zip(("0", "1", "Total"), np.vstack([counts, counts.sum(axis=0)]).tolist(), strict=True)
     footer = f"{counts.trace() / counts.sum():.1%} are predicted correctly."
-    yield Table(
-        ["Actual", "Predicted 0", "Predicted 1", "Total"], [[y, *row, sum(row)] for y, row in lines], footer=footer
-    )
+    header = ["Actual", "Predicted 0", "Predicted 1", "Total"]
+    yield Table(header, [[y, *row, sum(row)] for y, row in lines], footer=footer)

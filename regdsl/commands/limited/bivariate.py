@@ -2,10 +2,11 @@
 
 from functools import partial
 
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, lhs_terms, prepare, require
-from regdsl.commands.limited._layout import Ancillary, Layout
-from regdsl.commands.shared.finish import finish, predicted_rows
-from regdsl.commands.shared.likelihood import KEEPS, either_side, estimate
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, keep_predicted, lhs_terms, prepare, require, separation
+from regdsl.commands.limited._layout import Layout, correlation
+from regdsl.commands.shared.finish import finish
+from regdsl.commands.shared.likelihood import KEEPS, estimate
+from regdsl.commands.shared.likelihood_model import either_side
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.bivariate import bivariate
 from regdsl.engine.densities.discrete import binary
@@ -51,18 +52,19 @@ def bivariate_probit(session: Session, given: Statement) -> None:
     for outcome, design, option in zip(outcomes, designs, ("Rh1", "Rh2"), strict=True):
         counts = setup.tally(outcome)
         if counts is None or counts.levels.tolist() != [0, 1]:
-            require(given, setup.used, outcome.label, formula("y # 0 & y # 1", y=outcome.series), "neither 0 nor 1")
+            fault = formula("y # 0 & y # 1", y=outcome.series)
+            require(given, setup.used, fault, f"{outcome.label} is neither 0 nor 1")
         equation = setup.equation(design, f"{outcome.label}:", option)
         equations.append(setup.started(Layout(partial(binary, NORMAL), [outcome.series], [equation])))
     pair = as_series(formula("2*a + c", a=outcomes[0].series, c=outcomes[1].series))
     setup.tally(Term("", (Factor("", pair),)))
-    layout = Layout(bivariate, [pair], equations, [Ancillary("rho", 0.0, "correlation")])
-    hint = "that is separation, which predicts an outcome perfectly in some rows; drop a term, or those rows"
+    layout = Layout(bivariate, [pair], equations, [correlation(0.0)])
+    hint = separation("in some rows an outcome is predicted perfectly")
     model = setup.model("Bivariate probit", ", ".join(each.label for each in outcomes), layout, hint, pair=pair)
     fit = estimate(session, given, either_side(model))
     means = [formula("Phi(z)", z=Parameter(j)) for j in range(2)]
-    labels, results = [f"Prob({each.label} = 1)" for each in outcomes], {**fit.results, "rho": fit.params[-1]}
-    fit = fit._replace(outcome=outcomes[0].series, means=means, labels=labels, results=results)
+    labels = [f"Prob({each.label} = 1)" for each in outcomes]
+    fit = fit._replace(outcome=outcomes[0].series, means=means, labels=labels)
     finish(session, given, fit, partial(report, fit))
     for name, mean in zip(given.get("Prob", ()), means, strict=False):
-        session.keep_variable(name, fit.predicted(mean), predicted_rows(session, given, fit))
+        keep_predicted(session, given, fit, name, mean)

@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from regdsl.columns import Series
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare, require
-from regdsl.commands.limited._layout import Ancillary, Layout
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, prepare, require, separation
+from regdsl.commands.limited._layout import Layout, scale
 from regdsl.commands.shared.estimation import LHS, RHS
 from regdsl.commands.shared.finish import finish
-from regdsl.commands.shared.likelihood import KEEPS, Model, estimate
+from regdsl.commands.shared.likelihood import KEEPS, estimate, sample_of
+from regdsl.commands.shared.likelihood_model import Model
 from regdsl.commands.shared.likelihood_options import values
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities import continuous
@@ -57,19 +58,20 @@ def tobit(session: Session, given: Statement) -> None:
     outcome, low, high = terms.single(session.scope(), given["Lhs"], "Lhs"), *_limits(session, given)
     data = _with_limits(outcome, low, high)
     setup, (design,) = prepare(session, given, needed=data)
-    _check_order(given, setup, low, high)
+    if low is not None and high is not None and not isinstance(crossed := apply(">=", low, high), float):
+        require(given, setup.used, crossed, "the lower limit is not below the upper one", option="Limits")
     side = as_series(formula("(y <= a) + 2*(y >= c)", y=data[0], a=data[1], c=data[2]))
     found = tally(setup.whole.rows, setup.used.sample.reader(side))
     assert found is not None
-    inside, *censored = np.bincount(found.levels.astype(int), found.weights, 3).astype(int).tolist()
+    inside, below, above = np.bincount(found.levels.astype(int), found.weights, 3).astype(int).tolist()
     if not inside:
         raise given.error("Lhs", f"{outcome.label} is censored in every row used", "check the limits, or see PROBIT")
     equation, spread = setup.regressed(setup.equation(design), outcome)
-    layout = Layout(continuous.tobit, data, [equation], [Ancillary("sigma", spread, "positive")])
-    hint = f"that is separation: in some rows {outcome.label} is always censored; drop a term, or those rows"
+    layout = Layout(continuous.tobit, data, [equation], [scale(spread)])
+    hint = separation(f"in some rows {outcome.label} is always censored")
     model = setup.model("Tobit", outcome.label, layout, hint, limits=(low, high))
-    facts = zip(("Censored below", "Censored above"), censored, (low, high), strict=True)
-    _finish(session, given, model, outcome, _censored_mean(low, high), [f[:2] for f in facts if f[2] is not None])
+    facts = [("Censored below", below)] * (low is not None) + [("Censored above", above)] * (high is not None)
+    _finish(session, given, model, outcome, _censored_mean(low, high), facts)
 
 
 @command(
@@ -95,13 +97,10 @@ def truncate(session: Session, given: Statement) -> None:
     inside = whole.keeping(formula("_choose(y > a & y < c, 1, 0, 1)", y=data[0], a=data[1], c=data[2]))
     if whole.size and not inside.size:
         raise given.error("Lhs", f"{outcome.label} lies outside the limits in every row", "check Limit and Upper")
-    session.workspace.sample = inside  # so that the weights are rescaled over these rows
-    try:
+    with sample_of(session, inside):  # so that the weights are rescaled over these rows
         setup, (design,) = prepare(session, given, needed=data)
-    finally:
-        session.workspace.sample = whole
     equation, spread = setup.regressed(setup.equation(design), outcome)
-    layout = Layout(continuous.truncated, data, [equation], [Ancillary("sigma", spread, "positive")])
+    layout = Layout(continuous.truncated, data, [equation], [scale(spread)])
     hint = f"{outcome.label} falls away from the limit more slowly than any normal tail; try its logarithm"
     model = setup.model("Truncated regression", outcome.label, layout, hint, limits=(low, high))
     if lost := whole.size - inside.size:
@@ -135,14 +134,14 @@ def grouped(session: Session, given: Statement) -> None:
     if counts is None or not np.isin(counts.levels, np.arange(1, last + 1)).all():
         hint = f"{counted(len(limits), 'limit')} make the intervals 1 to {last:g}"
         fault = formula("y < 1 | y > last | y # Int(y)", y=y, last=last)
-        require(given, setup.used, outcome.label, fault, "not the number of an interval", hint)
+        require(given, setup.used, fault, f"{outcome.label} is not the number of an interval", hint)
     # The start is a regression on the middles of the intervals.
     edges = np.array([2 * limits[0] - limits[1], *limits, 2 * limits[-1] - limits[-2]])
     codes = np.arange(1, last + 1)
     middle = Term(outcome.label, (terms.Factor("", Lookup(y, codes, (edges[:-1] + edges[1:]) / 2)),))
     equation, spread = setup.regressed(setup.equation(design), middle)
-    layout = Layout(partial(continuous.grouped, limits), [y], [equation], [Ancillary("sigma", spread, "positive")])
-    hint = f"that is separation: some rows all have the first or last {outcome.label}; drop a term, or those rows"
+    layout = Layout(partial(continuous.grouped, limits), [y], [equation], [scale(spread)])
+    hint = separation(f"some rows all have the first or last {outcome.label}")
     model = setup.model("Interval regression", outcome.label, layout, hint, limits=tuple(limits.tolist()))
     low, high = Lookup(y, codes, np.append(-FAR, limits)), Lookup(y, codes, np.append(limits, FAR))
     _finish(session, given, model, outcome, _Z, residual=_mean_error(low, high))
@@ -153,7 +152,8 @@ def _limits(session: Session, given: Statement) -> tuple[Formula | None, Formula
     option, scope = "Limits" if "Limits" in given else "Limit", session.scope()
     if "Limits" in given and len(given["Limits"]) != 2:
         raise given.error("Limits", "Limits takes a lower limit and an upper one", "for one alone, write Limit")
-    found = [scope.formula(node) for node in given.get("Limits") or [given["Limit"]]] if option in given else [0.0]
+    nodes = [given["Limit"]] if "Limit" in given else given.get("Limits", ())
+    found = [scope.formula(node) for node in nodes] or [0.0]
     found = [limit.value if isinstance(limit, Constant) else limit for limit in found]
     if any(limit != limit for limit in found):
         raise given.error(option, "a limit is missing")
@@ -166,11 +166,6 @@ def _limits(session: Session, given: Statement) -> tuple[Formula | None, Formula
 
 def _with_limits(outcome: Term, low: Formula | None, high: Formula | None) -> list[Series]:
     return [outcome.series, as_series(-FAR if low is None else low), as_series(FAR if high is None else high)]
-
-
-def _check_order(given: Statement, setup: Setup, low: Formula | None, high: Formula | None) -> None:
-    if low is not None and high is not None and not isinstance(crossed := apply(">=", low, high), float):
-        require(given, setup.used, "the lower limit", crossed, "not below the upper one", None, "Limits")
 
 
 def _censored_mean(low: Formula | None, high: Formula | None) -> Formula:
@@ -205,7 +200,5 @@ def _finish(
     facts: Sequence[tuple[str, Cell]] = (),
     residual: Formula | None = None,
 ) -> None:
-    fit = estimate(session, given, model)
-    results = {**fit.results, "s": fit.params[-1]}
-    fit = fit._replace(outcome=outcome.series, means=(mean,), residual=residual, results=results)
+    fit = estimate(session, given, model)._replace(outcome=outcome.series, means=(mean,), residual=residual)
     finish(session, given, fit, partial(report, fit, facts))

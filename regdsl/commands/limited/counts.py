@@ -6,11 +6,12 @@ from functools import partial
 import numpy as np
 
 from regdsl.columns import Series
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare, require
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare, require, separation
 from regdsl.commands.limited._layout import Ancillary, Layout
 from regdsl.commands.shared.estimation import LHS, RHS
 from regdsl.commands.shared.finish import finish
-from regdsl.commands.shared.likelihood import KEEPS, Model, at_boundary, estimate, fixing
+from regdsl.commands.shared.likelihood import KEEPS, at_boundary, estimate
+from regdsl.commands.shared.likelihood_model import Model, fixing
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.counts import Counts
 from regdsl.runtime import terms
@@ -36,7 +37,8 @@ _OPTIONS = (
 )
 _MODEL = Option("Model", choice("Poisson", "Negbin"), "Negbin makes it NEGBIN.")
 _EXAMPLE = "IMPORT ; File = visits.csv $\n{} ; Lhs = visits ; Rhs = One,coinsure,limited,diseases $"
-_TITLES = {"": "{}", "ZIP": "Zero-inflated {}", "Hurdle": "Hurdle {}"}
+_ZEROS = {"ZIP": "Zero-inflated", "Hurdle": "Hurdle"}
+_NO_ZEROS = "in some rows the count is always 0, or there are no more zeros than expected; try fewer terms or no logit"
 
 
 def _check(given: Statement) -> None:
@@ -80,62 +82,52 @@ def _fit(session: Session, given: Statement, dispersed: bool) -> None:
     level, data = _checked_mean(given, setup, outcome, kind), [outcome.series]
     if exposure:
         if (found := setup.extent(exposure.series)).minimum <= 0:
-            fault = apply("<=", exposure.series, 0.0)
-            require(given, setup.used, exposure.label, fault, "not above 0", "REJECT rows with no exposure", "Exposure")
+            fault, hint = apply("<=", exposure.series, 0.0), "REJECT rows with no exposure"
+            require(given, setup.used, fault, f"{exposure.label} is not above 0", hint, "Exposure")
         level, data = level / found.mean, [*data, as_series(apply("log", exposure.series))]
     equations = [setup.equation(designs[0]).at_level(math.log(level))]
     if kind.zeros:
         equations.append(setup.equation(designs[1], "zero:" if kind.zeros == "ZIP" else "hurdle:", "Rh2"))
     layout = Layout(kind.density, data, equations, [Ancillary("alpha", 0.5, "positive")] if dispersed else [])
-    title = ("Truncated {}" if limit is not None else _TITLES[kind.zeros]).format(
-        "negative binomial" if dispersed else "Poisson"
-    )
-    hint = f"that is separation: in some rows {outcome.label} is always the lowest count; drop a term, or those rows"
-    if kind.zeros:
-        hint = (
-            "in some rows the count is always 0, or there are no more zeros than expected; try fewer terms or no logit"
-        )
-    model = setup.model(
-        title[0].upper() + title[1:], outcome.label, layout, hint, exposure=exposure and exposure.series, limit=limit
-    )
+    form = "Truncated" if limit is not None else _ZEROS.get(kind.zeros, "")
+    title = f"{form} {'negative binomial' if dispersed else 'Poisson'}".strip()
+    hint = _NO_ZEROS if kind.zeros else separation(f"in some rows {outcome.label} is always the lowest count")
+    time = exposure and exposure.series
+    model = setup.model(title[0].upper() + title[1:], outcome.label, layout, hint, exposure=time, limit=limit)
     if dispersed:
         model = _dispersion(session, given, setup, layout, model)
     fit = estimate(session, given, model)
     alpha = Parameter(len(equations)) if dispersed and fit.params[-1] else None
-    fit = fit._replace(outcome=outcome.series, means=(_mean(kind, exposure and exposure.series, alpha),))
+    fit = fit._replace(outcome=outcome.series, means=(_mean(kind, time, alpha),))
     finish(session, given, fit, partial(report, fit))
 
 
 def _checked_mean(given: Statement, setup: Setup, outcome: Term, kind: Counts) -> float:
     counts, y, label = setup.tally(outcome), outcome.series, outcome.label
-    if counts is None:
-        lowest, mean = (found := setup.extent(y)).minimum, found.mean
-    else:
-        lowest, mean = counts.levels[0], counts.levels @ counts.weights / counts.weights.sum()
+    lowest = (found := setup.extent(y)).minimum
     if lowest < 0:
-        require(given, setup.used, label, apply("<", y, 0.0), "negative", "a count is 0 or more")
+        require(given, setup.used, apply("<", y, 0.0), f"{label} is negative", "a count is 0 or more")
     if kind.limit is not None and lowest <= kind.limit:
         hint = f"a truncated sample has no such rows: add ; If[{label} > {kind.limit}]"
-        require(given, setup.used, label, apply("<=", y, float(kind.limit)), f"not above {kind.limit}", hint)
+        require(given, setup.used, apply("<=", y, float(kind.limit)), f"{label} is not above {kind.limit}", hint)
     if kind.zeros and lowest > 0:
         raise given.error("Lhs", f"{label} is never 0, so {kind.zeros} has nothing to explain", "see Truncation")
     if (kind.zeros or kind.limit is not None) and (counts is None or (counts.levels % 1).any()):
-        require(given, setup.used, label, formula("y # Int(y)", y=y), "not a whole number")
-    return float(mean)
+        require(given, setup.used, formula("y # Int(y)", y=y), f"{label} is not a whole number")
+    return found.mean
 
 
 def _dispersion(session: Session, given: Statement, setup: Setup, layout: Layout, model: Model) -> Model:
     """The model with alpha at 0 if the likelihood falls from there, and otherwise with a start from that fit."""
-    model = model._replace(baseline=lambda: setup.baseline(layout) or setup.baseline(layout, alpha=0.0))
+    undispersed = partial(setup.baseline, layout, alpha=0.0)
+    model = model._replace(baseline=lambda: setup.baseline(layout) or undispersed())
     if (simpler := at_boundary(session, given, model, -1)) is None:
         return model
     assert model.working is not None
     if model.objective.evaluate(model.working.from_natural @ simpler, False).gradient[-1] > 0:
         return model._replace(starts=[np.append(simpler[:-1], model.starts[0][-1])])
     note = "The counts are not overdispersed: alpha is at its boundary of 0, so this is the Poisson fit."
-    return fixing(model, -1)._replace(
-        starts=[simpler], baseline=partial(setup.baseline, layout, alpha=0.0), notes=[note]
-    )
+    return fixing(model, -1)._replace(starts=[simpler], baseline=undispersed, notes=[note])
 
 
 def _mean(kind: Counts, exposure: Series | None, alpha: Formula | None) -> Formula:

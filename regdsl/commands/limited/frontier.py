@@ -5,17 +5,18 @@ from functools import partial
 
 import numpy as np
 
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, keep_predicted, prepare
 from regdsl.commands.limited._layout import Ancillary, Layout
 from regdsl.commands.shared.estimation import LHS, RHS
-from regdsl.commands.shared.finish import finish, predicted_rows
-from regdsl.commands.shared.likelihood import KEEPS, Model, at_boundary, estimate, fixing
+from regdsl.commands.shared.finish import finish
+from regdsl.commands.shared.likelihood import KEEPS, at_boundary, estimate
+from regdsl.commands.shared.likelihood_model import Model, fixing
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.continuous import exponential_frontier, half_normal_frontier
 from regdsl.engine.moments import moments
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
-from regdsl.runtime.formulas import Formula, Parameter, apply, as_series
+from regdsl.runtime.formulas import Parameter, apply, as_series
 from regdsl.runtime.options import FLAG, NAME, Option, choice
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
@@ -55,20 +56,19 @@ def frontier(session: Session, given: Statement) -> None:
     setup, (design,) = prepare(session, given, needed=[outcome.series])
     fit = estimate(session, given, _model(session, given, setup, outcome, design, side))
     first, second = Parameter(1), Parameter(2)
-    spread: Formula
     error = formula("side*(z - y)", side=side, z=Parameter(0), y=outcome.series)
+    # Given the error, u is a truncated normal with this spread, and with a mean that is this ratio to it.
     if fit.names[-2] == "theta":
-        mean, centre, spread = apply("/", 1.0, first), formula("e - t*v^2", e=error, t=first, v=second), second
-        ratio = apply("/", centre, second)
+        mean = apply("/", 1.0, first)
+        ratio, spread = formula("e/v - t*v", e=error, t=first, v=second), formula("v", v=second)
     else:
         mean = formula("k*s*r/Sqr(1 + r^2)", k=_HALF_NORMAL_MEAN, r=first, s=second)
         ratio, spread = formula("e*r/s", e=error, r=first, s=second), formula("s*r/(1 + r^2)", r=first, s=second)
     fit = fit._replace(outcome=outcome.series, means=(formula("z - side*u", z=Parameter(0), side=side, u=mean),))
     finish(session, given, fit, partial(report, fit))
     inefficiency = formula("s*(t - Lmm(t))", s=spread, t=ratio)
-    for option, kept in (("Eff", inefficiency), ("Techeff", formula("Exp(-u)", u=inefficiency))):
-        if option in given:
-            session.keep_variable(given[option], fit.predicted(kept), predicted_rows(session, given, fit))
+    keep_predicted(session, given, fit, given.get("Eff"), inefficiency)
+    keep_predicted(session, given, fit, given.get("Techeff"), formula("Exp(-u)", u=inefficiency))
 
 
 def _model(session: Session, given: Statement, setup: Setup, outcome: Term, design: Design, side: float) -> Model:

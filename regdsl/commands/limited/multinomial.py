@@ -1,17 +1,17 @@
 """MLOGIT and ORDERED: outcomes with several values."""
 
-from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 import scipy
 
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, prepare
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, keep_predicted, prepare, separation
 from regdsl.commands.limited._layout import Ancillary, Layout, Source
 from regdsl.commands.limited.binary import LINKS
 from regdsl.commands.shared.estimation import LHS, RHS
-from regdsl.commands.shared.finish import finish, predicted_rows
-from regdsl.commands.shared.likelihood import KEEPS, Baseline, Model, estimate
+from regdsl.commands.shared.finish import finish
+from regdsl.commands.shared.likelihood import KEEPS, estimate
+from regdsl.commands.shared.likelihood_model import Baseline, Model
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.coordinates import Working
 from regdsl.engine.densities.discrete import ordered
@@ -44,7 +44,6 @@ def mlogit(session: Session, given: Statement) -> None:
         if option in given:
             raise given.error(option, f"{outcome.label} is a category, so it has no mean", "see Prob and PREDICT")
     setup, (design,) = prepare(session, given, needed=[outcome.series])
-    setup.tally(outcome)
     fit_multinomial(session, given, setup, outcome, design)
 
 
@@ -60,7 +59,7 @@ def fit_multinomial(session: Session, given: Statement, setup: Setup, outcome: T
         y = source.read([outcome.series])[0]
         return Multinomial(levels, y, shared.regressors(source), source.rows, source.weights).objective()
 
-    hint = f"that is separation: some value of {outcome.label} never occurs in some rows; drop a term, or join values"
+    hint = separation(f"some value of {outcome.label} never occurs in some rows", "join values")
     model = setup.around(setup.objective(likelihood), "Multinomial logit", outcome.label, equations)
     free = len(equations) if shared.conditioning.basis.spans_constant else None
     model = model._replace(separation=hint, baseline=lambda: Baseline(weights @ np.log(weights / weights.sum()), free))
@@ -68,8 +67,8 @@ def fit_multinomial(session: Session, given: Statement, setup: Setup, outcome: T
     top = combined("!", utilities)
     odds = [apply("exp", apply("-", utility, top)) for utility in utilities]
     total = combined("+", odds)
-    fit = _estimated(session, given, model, outcome, counts, [apply("/", each, total) for each in odds])
-    _finish(session, given, fit, counts, f"The base outcome is {labels[0]}.")
+    fit = estimate(session, given, model)._replace(means=[apply("/", each, total) for each in odds])
+    _finish(session, given, fit, outcome, counts, f"The base outcome is {labels[0]}.")
 
 
 @command(
@@ -113,16 +112,15 @@ def ordered_logit(session: Session, given: Statement) -> None:
 def _ordered(session: Session, given: Statement, link: str) -> None:
     outcome = terms.single(session.scope(), given["Lhs"], "Lhs")
     setup, (design,) = prepare(session, given, needed=[outcome.series])
-    setup.tally(outcome)
     counts, equation, (law, function) = _outcomes(given, setup, outcome), setup.equation(design), LINKS[link]
-    if free := not equation.conditioning.basis.spans_constant:
+    if free := not equation.conditioning.basis.spans_constant:  # it is fitted with one, which then becomes a threshold
         equation = setup.equation(design._replace(names=[*design.names, "One"], columns=[*design.columns, ONE]))
     levels, below = counts.levels, np.cumsum(counts.weights)[:-1] / counts.weights.sum()
     cuts = scipy.special.ndtri(below) if link == "Probit" else np.log(below / (1 - below))
     thresholds = [Ancillary(f"mu{j}", cut - cuts[0]) for j, cut in enumerate(cuts[1:], 1)]
-    picked = [levels[2:], levels[1:-1]] if thresholds else []
+    picked = [levels[2:], levels[1:-1]] if thresholds else []  # the outcomes just above each, and just below
     layout = Layout(partial(ordered, law, levels), [outcome.series], [equation.at_level(-cuts[0])], thresholds, picked)
-    hint = f"that is separation, which predicts {outcome.label} perfectly in some rows; drop a term, or join values"
+    hint = separation(f"in some rows {outcome.label} is predicted perfectly", "join values")
     model = setup.model(f"Ordered {link.lower()}", outcome.label, layout, hint)
     if free:
         model = _constant_as_threshold(model, design)
@@ -131,15 +129,10 @@ def _ordered(session: Session, given: Statement, link: str) -> None:
     under = [apply(function, gap) for gap in gaps]
     between = [apply("-", upper, lower) for lower, upper in zip(under, under[1:], strict=False)]
     means = [under[0], *between, apply(function, apply("_negate", gaps[-1]))]
-    fit = _estimated(session, given, model, outcome, counts, means)
-    fit = fit._replace(results={**fit.results, "mu": fit.params[len(design.columns) :, None]})
-    _finish(
-        session,
-        given,
-        fit,
-        counts,
-        "With no constant, every threshold is free." if free else "The first threshold is 0.",
-    )
+    fit = estimate(session, given, model)
+    fit = fit._replace(means=means, results={**fit.results, "mu": fit.params[len(design.columns) :, None]})
+    footer = "With no constant, every threshold is free." if free else "The first threshold is 0."
+    _finish(session, given, fit, outcome, counts, footer)
 
 
 def _constant_as_threshold(model: Model, design: Design) -> Model:
@@ -158,25 +151,16 @@ def _constant_as_threshold(model: Model, design: Design) -> Model:
 
 
 def _outcomes(given: Statement, setup: Setup, outcome: Term) -> Tally:
-    if setup.counts is None or len(setup.counts.levels) > _MOST_OUTCOMES:
+    if (counts := setup.tally(outcome)) is None or len(counts.levels) > _MOST_OUTCOMES:
         message = f"{outcome.label} has more than {_MOST_OUTCOMES} different values"
         raise given.error("Lhs", message, "this model is for a few outcomes; RECODE can group them")
-    return setup.counts
+    return counts
 
 
-def _estimated(
-    session: Session, given: Statement, model: Model, outcome: Term, counts: Tally, means: Sequence[Formula]
-) -> Fit:
-    return estimate(session, given, model)._replace(
-        outcome=outcome.series, means=means, outcomes=counts.levels.tolist()
-    )
-
-
-def _finish(session: Session, given: Statement, fit: Fit, counts: Tally, footer: str) -> None:
-    assert fit.outcome is not None
-    shares = (counts.weights / counts.weights.sum()).tolist()
-    rows = list(zip(map(fit.outcome.shown, fit.outcomes), shares, strict=True))
-    finish(session, given, fit, partial(report, fit, (), [Table([fit.lhs, "Share"], rows, footer=footer)]))
-    if "Prob" in given:
-        own = linear(fit.means, [apply("=", fit.outcome, level) for level in fit.outcomes])
-        session.keep_variable(given["Prob"], fit.predicted(own), predicted_rows(session, given, fit))
+def _finish(session: Session, given: Statement, fit: Fit, outcome: Term, counts: Tally, footer: str) -> None:
+    levels, shares = counts.levels.tolist(), (counts.weights / counts.weights.sum()).tolist()
+    fit = fit._replace(outcome=outcome.series, outcomes=levels)
+    table = Table([fit.lhs, "Share"], list(zip(map(outcome.series.shown, levels), shares, strict=True)), footer=footer)
+    finish(session, given, fit, partial(report, fit, (), [table]))
+    own = linear(fit.means, [apply("=", outcome.series, level) for level in levels])
+    keep_predicted(session, given, fit, given.get("Prob"), own)

@@ -10,11 +10,12 @@ import numpy as np
 from regdsl.arrays import Matrix
 from regdsl.columns import Series
 from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup
-from regdsl.commands.limited._layout import Ancillary, Layout
+from regdsl.commands.limited._layout import Layout, correlation, scale
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import CLUSTER, LHS, RHS, ROBUST, WTS, covariance_phrase, estimation
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
-from regdsl.commands.shared.likelihood import KEEPS, Solution, either_side, estimate
+from regdsl.commands.shared.likelihood import KEEPS, estimate
+from regdsl.commands.shared.likelihood_model import Solution, either_side
 from regdsl.commands.shared.likelihood_options import PAR
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.ols_report import kept
@@ -72,12 +73,12 @@ def two_step(session: Session, given: Statement) -> None:
     not selected may lack Lhs and Rhs. It predicts the mean of Lhs in a row that is selected.
     """
     steps = _steps(session, given)
-    (outcome, design, used), solved, rho = steps.posed, steps.solved, min(max(steps.rho, -1.0), 1.0)
-    sigma, notes = steps.sigma * max(abs(steps.rho), 1.0), list(used.notes)
+    (outcome, design, used), solved = steps.posed, steps.solved
+    rho, sigma = min(max(steps.rho, -1.0), 1.0), steps.sigma * max(abs(steps.rho), 1.0)
+    notes = list(used.notes)
     if rho != steps.rho:
-        notes.append(
-            f"The estimate of rho, {steps.rho:.3f}, is out of range; it is set to {rho:g}, and sigma to match."
-        )
+        note = f"The estimate of rho, {steps.rho:.3f}, is out of range"
+        notes.append(f"{note}; it is set to {rho:g}, and sigma to match.")
     first: Solution = steps.probit.details.solution
     jacobian = first.coordinates.jacobian(first.maximum.params)
     if errors_are := covariance_phrase(given, steps.everyone):
@@ -142,10 +143,7 @@ def by_likelihood(session: Session, given: Statement) -> None:
     if (category := second.conditioning.category) and second.ids:
         level = float(category.groups.levels[0])  # any will do for a row that is not selected
         second = second._replace(ids=as_series(apply("_choose", steps.usable, second.ids, level, level)))
-    rest = [
-        Ancillary("sigma", steps.sigma, "positive"),
-        Ancillary("rho", min(max(steps.rho, -0.9), 0.9), "correlation"),
-    ]
+    rest = [scale(steps.sigma), correlation(min(max(steps.rho, -0.9), 0.9))]
     layout = Layout(selected, [*_masked([outcome.series]), as_series(steps.usable)], [first, second], rest)
     model = setup.model("Heckman's model", outcome.label, layout, selection=probit.outcome)
     selection, regression, *ancillary = model.indices
@@ -153,8 +151,7 @@ def by_likelihood(session: Session, given: Statement) -> None:
     model = model._replace(indices=indices, baseline=partial(setup.baseline, layout, rho=0.0))
     fit = estimate(session, given, either_side(model))
     mean = formula("z - r*s*Lmm(w)", z=Parameter(0), w=Parameter(1), s=Parameter(2), r=Parameter(3))
-    results = {**fit.results, "s": fit.params[-2], "rho": fit.params[-1]}
-    fit = fit._replace(estimation=chosen, outcome=outcome.series, means=(mean,), results=results)
+    fit = fit._replace(estimation=chosen, outcome=outcome.series, means=(mean,))
     finish(session, given, fit, partial(report, fit, [("Selected", chosen.rows.size)]))
 
 
@@ -179,13 +176,10 @@ def _steps(session: Session, given: Statement, whole: bool = False) -> _Steps:
     index = probit.predicted(Parameter(0))
     doubtful = [apply("*", 0.0, each) for each in (outcome.series, *terms.inputs(regressors)) if not each.complete]
     usable = formula("(d = 1)*(1 - _missing(x))", d=probit.outcome, x=combined("+", [0.0, *doubtful]))
-    needed = [
-        probit.outcome,
-        *terms.inputs(probit.indices[0].design.terms),
-        as_series(probit.indices[0].design.unseen()),
-    ]
+    selection = probit.indices[0].design
+    needed = [probit.outcome, *terms.inputs(selection.terms), as_series(selection.unseen())]
     if whole and doubtful:
-        needed.append(as_series(formula("1/(d = u)", d=probit.outcome, u=usable)))
+        needed.append(as_series(formula("1/(d = u)", d=probit.outcome, u=usable)))  # missing in such a row
     everyone = estimation(session, given, needed)
     sample, notes = everyone.sample.keeping(usable), list(everyone.notes)
     if not sample.size:
@@ -200,7 +194,7 @@ def _steps(session: Session, given: Statement, whole: bool = False) -> _Steps:
         hint = "the probit needs a term that is not in Rhs, or that varies more"
         raise given.error("Rhs", "the inverse Mills ratio is a combination of the terms of Rhs", hint)
     delta = as_series(formula("m*(m + w)*v", m=mills, w=index, v=everyone.weight or 1.0))
-    sums = _correction(posed, solved, delta, probit.indices[0].design.columns)
+    sums = _correction(posed, solved, delta, selection.columns)
     slope = float(solved.coefficients[-1])
     sigma = math.sqrt((solved.error_sum + slope**2 * sums.delta) / solved.total_weight)
     return _Steps(probit, everyone, usable, posed, solved, sums, sigma, slope / sigma)
@@ -244,12 +238,8 @@ def _sandwich(given: Statement, steps: _Steps, jacobian: Matrix) -> Matrix:
     first: Solution = steps.probit.details.solution
     if first.maximum.inverse is None:
         raise Error("the probit that was held did not converge")
-    y, *x, weights = everyone.read(
-        [
-            *_masked([outcome.series, *(design.columns[j] for j in solved.basis.kept)]),
-            as_series(apply("*", steps.usable, everyone.weight or 1.0)),
-        ]
-    )
+    columns = _masked([outcome.series, *(design.columns[j] for j in solved.basis.kept)])
+    y, *x, weights = everyone.read([*columns, as_series(apply("*", steps.usable, everyone.weight or 1.0))])
     everywhere = solved._replace(rows=everyone.rows, x=x, y=y, weights=weights)
     scores = partial(first.objective.scores, first.maximum.params)
     return heckman.robust(everywhere, steps.sums.through(jacobian), first.maximum.inverse, scores, everyone.clusters)

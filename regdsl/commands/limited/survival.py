@@ -7,12 +7,13 @@ import numpy as np
 
 from regdsl.arrays import Vector
 from regdsl.columns import Series, row_numbers
-from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, lhs_terms, require
-from regdsl.commands.limited._layout import Ancillary, Equation, Layout, Source
+from regdsl.commands.limited._indexed import GROUP, OPTIONS, Setup, lhs_terms, require, separation
+from regdsl.commands.limited._layout import Equation, Layout, Source, scale
 from regdsl.commands.shared.estimation import RHS, WTS, estimation
 from regdsl.commands.shared.figures import FIGURE_OPTIONS, show_figure
 from regdsl.commands.shared.finish import finish
-from regdsl.commands.shared.likelihood import KEEPS, Baseline, Model, estimate
+from regdsl.commands.shared.likelihood import KEEPS, estimate
+from regdsl.commands.shared.likelihood_model import Baseline
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.engine.densities.continuous import duration
 from regdsl.engine.densities.laws import EXTREME, LOGISTIC, NORMAL
@@ -25,7 +26,7 @@ from regdsl.report.figures import Axis, Band, Line, Mark, Panel
 from regdsl.report.items import Facts, Figure, Heading, Item, Table
 from regdsl.runtime import terms
 from regdsl.runtime.expressions import formula
-from regdsl.runtime.fit import Estimation, Fit, Index
+from regdsl.runtime.fit import Estimation, Fit
 from regdsl.runtime.formulas import ONE, Formula, Lookup, Parameter, apply
 from regdsl.runtime.options import FLAG, SAMPLE_OPTIONS, TERM, TERMS, Option, choice
 from regdsl.runtime.registry import Statement, command
@@ -44,7 +45,7 @@ _LAWS = {  # of the error in log time, and its mean
 _STATUS = "then a variable that is 1 for a completed spell and 0 for a censored one; without it, all are completed."
 _TIME = Option("Lhs", TERMS, f"The time, {_STATUS}", required=True)
 _EXAMPLE = "IMPORT ; File = strikes.csv $\nCREATE ; time = Min(days,100) ; done = (days <= 100) $\nSURVIVAL ; {} $"
-_SEPARATION = "that is separation: some spells are all censored, or all end before the rest; drop a term, or those rows"
+_SEPARATION = separation("some spells are all censored, or all end before the rest")
 _MOST_STRATA = 20
 _MOST_TIMES = 1000
 _LONGEST_LOG = 25  # in seconds, that is over 2,000 years
@@ -76,7 +77,7 @@ def parametric(session: Session, given: Statement) -> None:
     design, name = terms.design(regressors, used.sample), given["Model"]
     setup, (law, mean) = Setup(given, used, [design]), _LAWS[name]
     equation, spread = setup.regressed(setup.equation(design), time)
-    sigma = [] if name == "Exponential" else [Ancillary("sigma", spread, "positive")]
+    sigma = [] if name == "Exponential" else [scale(spread)]
     equation = equation._replace(start=equation.start + equation.at_level(spread / 2).start)
     layout = Layout(partial(duration, law), [time.series, done], [equation], sigma)
     model = setup.model(f"{name} duration", time.label, layout, _SEPARATION, done=done)
@@ -87,8 +88,7 @@ def parametric(session: Session, given: Statement) -> None:
         model = model._replace(notes=[f"{note}. If it is in levels, write Log({time.label})."])
     fit = estimate(session, given, model)
     expected = formula("z + m*s", z=Parameter(0), m=mean, s=Parameter(1) if sigma else 1.0)
-    results = {**fit.results, "s": fit.params[-1] if sigma else 1.0}
-    fit = fit._replace(outcome=time.series, means=(expected,), results=results)
+    fit = fit._replace(outcome=time.series, means=(expected,), results={"s": 1.0, **fit.results})
     finish(session, given, fit, partial(report, fit, [("Completed spells", completed)]))
 
 
@@ -116,28 +116,19 @@ def cox(session: Session, given: Statement) -> None:
     if len(equation.conditioning.basis.kept) == 1:
         hint = "leave out Rhs for Kaplan-Meier"
         raise given.error("Rhs", "no term of Rhs varies, and Cox's model has no constant", hint)
-    shaped = equation.conditioning.without_constant()
-    equation = equation._replace(design=design, conditioning=shaped)
+    equation = Equation(design, equation.conditioning.without_constant(), equation.start[1:], ids=equation.ids)
     likelihood, pilot = _partial_likelihood(equation, used, time, done), None
-    if (step := used.rows.size // setup.quick.rows.size) > 1:
+    if (step := used.rows.size // setup.quick.rows.size) > 1:  # spells from all through the data, not stretches
         few = Estimation(Sample(row_numbers(used.sample.where)[::step]), used.weight)
         pilot = _partial_likelihood(equation, few, time, done).objective()
-    dependences = [
-        d._replace(column=d.column - 1, earlier=[j - 1 for j in d.earlier if j]) for d in shaped.basis.dependences
-    ]
-    constant = [design.names[d.column] for d in dependences if not d.earlier]
-    model = Model(
-        "Cox's proportional hazards",
-        time.label,
-        design.names,
-        likelihood.objective()._replace(weights=used.weights, pilot=pilot),
-        [np.zeros(len(design.names))],
-        used,
-        [Index(design)],
-        working=shaped.working,
+    objective = likelihood.objective()._replace(weights=used.weights, pilot=pilot)
+    model = setup.around(objective, "Cox's proportional hazards", time.label, [equation])
+    dependences = equation.conditioning.basis.dependences
+    constant = [design.names[each.column] for each in dependences if not each.earlier]
+    model = model._replace(
         baseline=lambda: Baseline(likelihood.null_loglik(), 0),
         separation=_SEPARATION,
-        collinear=[(Index(design), [each for each in dependences if each.earlier])],
+        collinear=[(model.indices[0], [each for each in dependences if each.earlier])],
         family={"model": "Cox", "done": done},
         notes=[f"{name} is omitted: it is constant, and the baseline hazard takes its place." for name in constant],
     )
@@ -178,9 +169,8 @@ def product_limit(session: Session, given: Statement) -> None:
     marks: list[Mark] = []
     for place, (label, sample) in enumerate(strata.items()):
         curve = kaplan_meier(_spells(sample, used.weight, time, done))
-        session.show(
-            partial(_life_table, ", ".join(filter(None, [time.label, label])), curve, sample.size, "List" in given)
-        )
+        title = f"{time.label}, {label}" if label else time.label
+        session.show(partial(_life_table, title, curve, sample.size, "List" in given))
         x = np.concatenate([[0.0], curve.times, [extent(sample.rows, sample.reader(time.series)).maximum]])
         share, low, high = (np.pad(np.append(1.0, y), (0, 1), "edge") for y in (curve.share, *_interval(curve)))
         marks += [Band(x, low, high, group=place, steps=True), Line(x, share, label, place, steps=True)]
@@ -196,10 +186,10 @@ def _rows(
     time, *rest = lhs_terms(session, given, (1, 2), "it takes the time, and then whether the spell is completed")
     status = rest[0] if rest else Term("One", (Factor("One", ONE),))
     used = estimation(session, given, [time.series, status.series, *needed])
-    require(given, used, status.label, formula("d # 0 & d # 1", d=status.series), "neither 0 nor 1")
+    require(given, used, formula("d # 0 & d # 1", d=status.series), f"{status.label} is neither 0 nor 1")
     if levels:
         hint = "with no Model the time is in levels; for its logarithm, give a Model such as Weibull"
-        require(given, used, time.label, apply("<", time.series, 0.0), "negative", hint)
+        require(given, used, apply("<", time.series, 0.0), f"{time.label} is negative", hint)
     if not (completed := int(extent(used.rows, used.sample.reader(status.series)).total)):
         raise given.error("Lhs", f"every spell is censored: {status.label} is never 1")
     return time, status.series, used, completed

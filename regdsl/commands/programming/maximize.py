@@ -10,7 +10,8 @@ from regdsl.arrays import Vector
 from regdsl.commands.programming._user_functions import FUNCTION_OPTIONS, GROUP, bad_start, written
 from regdsl.commands.shared.estimation import WTS, estimation, require_rows
 from regdsl.commands.shared.finish import MODEL_OPTIONS, finish
-from regdsl.commands.shared.likelihood import KEEPS, Likelihood, Model, estimate
+from regdsl.commands.shared.likelihood import KEEPS, Likelihood, estimate
+from regdsl.commands.shared.likelihood_model import Model
 from regdsl.commands.shared.likelihood_options import COVARIANCE_OPTIONS, ITERATION_OPTIONS, RESTRICTION_OPTIONS
 from regdsl.commands.shared.likelihood_report import opening, report
 from regdsl.commands.shared.ols_report import kept

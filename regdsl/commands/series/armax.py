@@ -24,6 +24,7 @@ from regdsl.commands.shared.estimation import (
     weights_loglik,
 )
 from regdsl.commands.shared.finish import MODEL_OPTIONS, PREDICTION_OPTIONS, finish
+from regdsl.commands.shared.likelihood_model import Model
 from regdsl.commands.shared.likelihood_report import report
 from regdsl.commands.shared.ols import Problem
 from regdsl.commands.shared.tables import dependence_notes
@@ -143,7 +144,7 @@ def armax(session: Session, given: Statement) -> None:
     require_memory(3 * n * (len(names) + 2), "ARMAX on this many rows and lags")
     model, working = MovingAverage(plain, q), _working(plain, len(names), q)
     starts, indices = [working.to_natural @ start for start in model.starts()], [Index(posed.design)]
-    posing = likelihood.Model(
+    posing = Model(
         f"ARMAX({p},{d},{q})", outcome.label, names, model.objective(), starts, used, indices, working=working
     )
     fit = _estimate(session, given, posing, model)
@@ -166,7 +167,7 @@ def armax(session: Session, given: Statement) -> None:
     finish(session, given, fit, lambda: report(fit, [("Standard error, s", s)], _notes(fit, plain, p, d, q)))
 
 
-def _estimate(session: Session, given: Statement, posing: likelihood.Model, model: MovingAverage) -> Fit:
+def _estimate(session: Session, given: Statement, posing: Model, model: MovingAverage) -> Fit:
     """A minimum with an invertible MA part; or else the one just beyond, or else the best on the boundary."""
     try:
         return likelihood.estimate(session, given, posing)

@@ -36,10 +36,8 @@ class Law(NamedTuple):
         gain = -1 / np.expm1(far - near)
         odds, mirrored = np.exp(far - near) * gain, a < -b
         by_near, by_far = near_slope * gain, -far_slope * odds
-        twice_near, twice_far = (
-            near_curve * gain - by_near * near_slope * odds,
-            by_far * far_slope * gain - far_curve * odds,
-        )
+        twice_near = near_curve * gain - by_near * near_slope * odds
+        twice_far = by_far * far_slope * gain - far_curve * odds
         first = [np.where(mirrored, -by_far, by_near), np.where(mirrored, -by_near, by_far)]
         second = {
             (0, 0): np.where(mirrored, twice_far, twice_near),
@@ -65,7 +63,7 @@ def _normal_survivor(t: Vector) -> Curve:
     tail = scipy.special.ndtr(minus := -t)
     value, slope = np.log(tail), np.exp(0.5 * t * minus) / (tail * -_ROOT_TWO_PI)
     excess = minus - slope  # of the hazard over t
-    if len(far := (t > 30).nonzero()[0]):  # the tail underflows, and the hazard is all but t
+    if len(far := np.flatnonzero(t > 30)):  # the tail underflows, and the hazard is all but t
         x = t[far]
         inverse = x**-2
         excess[far] = (1 + inverse * (-2 + inverse * (10 + inverse * (-74 + inverse * (706 - 8162 * inverse))))) / x
