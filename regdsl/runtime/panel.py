@@ -52,11 +52,13 @@ class Panel(_Declared):
         """For each row, the row of its group that is `shift` periods on, or -1."""
         (order, stamps), links = self._sorted, np.full(len(self.group), -1)
         wanted = stamps + 1j * shift
-        wanted.imag = wanted.imag.round(_DECIMALS)
-        found = np.arange(shift, shift + len(order))  # right unless a period is skipped
+        wanted.imag.round(_DECIMALS, out=wanted.imag)
+        found = np.arange(shift, shift + len(order))  # right unless a period is skipped, or the group ends
         missed = np.flatnonzero(stamps.take(found, mode="clip") != wanted)
         found[missed] = np.searchsorted(stamps, wanted[missed])
-        links[order] = np.where(stamps.take(found, mode="clip") == wanted, order.take(found, mode="clip"), -1)
+        links[order] = order.take(found, mode="clip")
+        absent = missed[stamps.take(found[missed], mode="clip") != wanted[missed]]
+        links[order[absent]] = -1
         return links
 
     @cached_property
