@@ -74,9 +74,9 @@ class FirstStage(NamedTuple):
         """For each endogenous term, its partial R-squared and the F test of the outside instruments."""
         gained, left = (np.square(part[:, :-1]).sum(axis=0) for part in (self.partial - self.left, self.left))
         statistics = gained / self.outside / (left / self.df)
-        shares = gained / (gained + left)
         return [
-            (r2, Test(f, self.outside, self.df)) for r2, f in zip(shares.tolist(), statistics.tolist(), strict=True)
+            (float(r2), Test(float(f), self.outside, self.df))
+            for r2, f in zip(gained / (gained + left), statistics, strict=True)
         ]
 
     def cragg_donald(self) -> float:

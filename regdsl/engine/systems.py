@@ -55,14 +55,12 @@ class System:
     def solve(self, most: int, restricted: tuple[Matrix, Vector] | None = None) -> Solution:
         """Take up to `most` weighted steps after the unweighted one, all under the restrictions R b = q."""
         along, _ = self._step(np.eye(len(self.equations)), restricted)
+        rounding = 1e-13 * np.linalg.norm(self.y, axis=0)[self.owners]
         with progress.task("Iterating") as advance:
             for steps in range(1, most + 1):
                 before, lower = along, self._sigma_root(along, steps - 1)
                 along, root = self._step(lower, restricted)
-                allowed = (
-                    _TOLERANCE * np.linalg.norm(root, axis=1) + 1e-13 * np.linalg.norm(self.y, axis=0)[self.owners]
-                )
-                if (np.abs(along - before) <= allowed).all():
+                if (np.abs(along - before) <= _TOLERANCE * np.linalg.norm(root, axis=1) + rounding).all():
                     return Solution(along, root, lower, steps, True)
                 advance(1)
         return Solution(along, root, lower, most, False)

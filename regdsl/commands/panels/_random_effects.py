@@ -81,10 +81,9 @@ class RandomEffects:
     def hausman(self) -> Test:
         """On the slopes that both estimate. One that took over an omitted term's part estimates something else."""
         fixed, random = self.within.basis, self.solved.basis
-        places = {0: -1} | dict(enumerate(self.slopes, 1))
-        mixed = {
-            j for each in fixed.dependences if each.exact and places[each.column] in random.kept for j in each.earlier
-        }
+        places = [-1, *self.slopes]  # of the fixed effects fit's columns, among the other's; its One matches none
+        dropped = [each for each in fixed.dependences if each.exact and places[each.column] in random.kept]
+        mixed = {j for each in dropped for j in each.earlier}
         here = [i for i, j in enumerate(fixed.kept) if places[j] in random.kept and j not in mixed]
         there = [random.kept.index(places[fixed.kept[i]]) for i in here]
         return random_effects.hausman(
@@ -167,9 +166,8 @@ def _tests(found: RandomEffects) -> Iterator[Item]:
 def _one_first(design: Design, slopes: list[int]) -> Design:
     """The very same columns, so that the two fits' slopes can be compared."""
     names, columns = ["One", *(design.names[j] for j in slopes)], [ONE, *(design.columns[j] for j in slopes)]
-    return Design(
-        [*Design.constant("One").terms, *design.terms], names, columns, [0, *(design.owners[j] + 1 for j in slopes)]
-    )
+    owners = [0, *(design.owners[j] + 1 for j in slopes)]
+    return Design([*Design.constant("One").terms, *design.terms], names, columns, owners)
 
 
 def _variance(solved: LeastSquares, absorbed: int = 0) -> float:

@@ -1,7 +1,8 @@
 """REGRESS with any number of fixed effects."""
 
 from regdsl.commands.panels._fixed_effects import KEEPS, fixed_effects, fixed_report
-from regdsl.commands.panels._groups import ABSORB, GROUP, absorbing_problem
+from regdsl.commands.panels._groups import GROUP, absorbing_problem
+from regdsl.commands.panels._ids import ABSORB
 from regdsl.commands.panels._restricted import estimated
 from regdsl.commands.panels._transformed import OPTIONS
 from regdsl.commands.shared.estimation import LHS, RHS

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 
 from regdsl.commands.panels._fixed_effects import effects_notes
-from regdsl.commands.panels._groups import ABSORB, GROUP, PANEL_OPTIONS
+from regdsl.commands.panels._groups import GROUP
+from regdsl.commands.panels._ids import ABSORB, PANEL_OPTIONS
 from regdsl.commands.panels._instrumenting import INST, idle_notes
 from regdsl.commands.panels._restricted import CLS, estimated
 from regdsl.commands.panels._two_stage import TwoStage, pose
@@ -115,15 +116,12 @@ def _report(fit: Fit) -> Iterator[Item]:
 def _diagnostics(details: TwoStage) -> Iterator[Item]:
     stage, strength = details.stage, details.stage.strength()
     if strength:
-        rows = [
-            (name, r2, test.statistic, test.p) for name, (r2, test) in zip(details.endogenous, strength, strict=True)
-        ]
+        rows = [(name, r2, f.statistic, f.p) for name, (r2, f) in zip(details.endogenous, strength, strict=True)]
         header = ["First stage", "Partial R-squared", strength[0][1].law, "p"]
         yield Table(header, rows, styles=("text", "number", "number", "p"))
     tests = [("Overidentification (Sargan)", details.sargan), ("Endogeneity (Wu-Hausman)", details.wu_hausman)]
-    yield from test_table(
-        tests, "These tests and the first-stage F are the classical forms." * bool(details.errors_are)
-    )
+    footer = "These tests and the first-stage F are the classical forms." * bool(details.errors_are)
+    yield from test_table(tests, footer)
     if not strength:
         yield Note("Inst spans every term of Rhs, so nothing is instrumented and this is least squares.")
         return

@@ -7,7 +7,8 @@ import numpy as np
 
 from regdsl.columns import Column
 from regdsl.commands.panels._fixed_effects import KEEPS, fixed_effects, fixed_fit, fixed_report
-from regdsl.commands.panels._groups import GROUP, PANEL_OPTIONS, Grouped, panel_group, panel_problem
+from regdsl.commands.panels._groups import GROUP, Grouped, panel_problem
+from regdsl.commands.panels._ids import PANEL_OPTIONS, panel_group
 from regdsl.commands.panels._random_effects import RandomEffects, effects_test, random_report
 from regdsl.commands.panels._restricted import Report, estimated
 from regdsl.commands.panels._transformed import OPTIONS, transformed
@@ -170,9 +171,8 @@ def _between(given: Statement, grouped: Grouped) -> tuple[Fit, Report]:
         raise Error(message, "it needs more groups than terms")
     if solved.y_variation <= 1e-24 * solved.y_mean**2 * groups.size:
         raise constant_outcome(given, f"the group mean of {posed.outcome.label}")
-    by_group = posed._replace(
-        used=used._replace(weight=None, clusters=[_of_groups(given, grouped, c) for c in used.clusters])
-    )
+    clusters = [_of_groups(given, grouped, each) for each in used.clusters]
+    by_group = posed._replace(used=used._replace(weight=None, clusters=clusters))
     fit = ols.linear_fit("Between groups", by_group, *ols.regression(given, by_group, solved, robust=robust))
     fit = fit._replace(estimation=used, loglik=fit.loglik + (0.0 if weights is None else np.log(weights).sum() / 2))
     same = ("ssqrd", "s", "sumsqdev", "rsqrd", "arsqrd", "fstat", "degfrdm", "sy", "ybar")
@@ -191,9 +191,8 @@ def _effects_report(fit: Fit, grouped: Grouped, in_full: bool) -> Item:
         return Note("This model has no fixed effects to print or keep.")
     if not in_full:
         return Note("ALPHAFE holds the fixed effects, with or without Par.")
-    rows = zip(
-        map(term.series.shown, groups.levels.tolist()), groups.counts.tolist(), effects[:, 0].tolist(), strict=True
-    )
+    levels = map(term.series.shown, groups.levels.tolist())
+    rows = zip(levels, groups.counts.tolist(), effects[:, 0].tolist(), strict=True)
     return Table([term.label, "Rows", "Fixed effect"], list(rows))
 
 

@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector
 from regdsl.commands.panels._groups import GROUP
 from regdsl.commands.panels._instrumenting import INST, Columns, endogenous, idle_notes, require_identified
 from regdsl.commands.shared.estimation import (
@@ -21,7 +20,7 @@ from regdsl.commands.shared.estimation import (
 )
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, RESTRICTIONS, finish
 from regdsl.commands.shared.ols import in_full
-from regdsl.commands.shared.restrictions import Restrictions, restrictions
+from regdsl.commands.shared.restrictions import restrictions
 from regdsl.commands.shared.tables import dependence_notes, estimates_table, matrix_table
 from regdsl.engine.instruments import equation_of
 from regdsl.engine.spans import space_of
@@ -131,11 +130,13 @@ def _estimate(session: Session, given: Statement, title: str, steps: int) -> Non
         raise Error(f"the estimates did not converge in {most:,} steps", "Maxit = 1 gives the one-step estimator")
     errors_are = covariance_phrase(given, used)
     covariance = system.robust(found, used.clusters) if errors_are else system.classical(found)
-    params, covariance = in_full(
-        len(names), kept, *_exactly(system.coefficients(found.along), covariance, imposed, kept)
-    )
-    if imposed is not None:
+    values = system.coefficients(found.along)
+    if imposed is not None:  # rebuilt from the free parameters, so that a fixed one has a variance of exactly 0
+        change = imposed.reduction(kept)
+        values = change.params(values[change.free])
+        covariance = change.covariance(covariance[np.ix_(change.free, change.free)])
         notes += map(Note, [f"Restricted so that {listed(imposed.texts)}.", *imposed.notes])
+    params, covariance = in_full(len(names), kept, values, covariance)
     if unconverged:
         notes.append(Note(f"These estimates have not converged: Maxit stopped them after {most:,} steps."))
     fit = Fit(
@@ -194,9 +195,8 @@ def _system(
             unknown = [design.names[j] for j in endogenous(space, x, span, instruments)]
             require_identified(given, f"equation {number}", unknown, span, instruments, inst.names)
         equations.append(equation_of(space, y, span, instruments))
-        notes += [
-            Note(f"In Eq{number}, {note.text}") for note in dependence_notes(design.names, span.basis.dependences)
-        ]
+        omissions = dependence_notes(design.names, span.basis.dependences)
+        notes += [Note(f"In Eq{number}, {note.text}") for note in omissions]
     return System(space, equations), notes
 
 
@@ -209,16 +209,6 @@ def _singular(fault: Singular, outcomes: Sequence[Term], n: int) -> Error:
         return Error(f"the equation for {label} fits exactly, so SIGMA is singular", "leave an identity out")
     hint = "if the outcomes add up, as shares do, leave one out" if n > 2 * len(outcomes) else "it needs more rows"
     return Error(f"the residuals of {label} are a combination of earlier equations', so SIGMA is singular", hint)
-
-
-def _exactly(
-    values: Vector, covariance: Matrix, imposed: Restrictions | None, kept: list[int]
-) -> tuple[Vector, Matrix]:
-    """Rebuilt from the free parameters, so that a fixed one has a variance of exactly 0."""
-    if imposed is None:
-        return values, covariance
-    free = imposed.reduction(kept)
-    return free.params(values[free.free]), free.covariance(covariance[np.ix_(free.free, free.free)])
 
 
 def _report(fit: Fit) -> Iterator[Item]:

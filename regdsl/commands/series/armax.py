@@ -60,7 +60,7 @@ class Forecaster(NamedTuple):
         design, drift, rows = self.posed.design, np.zeros(steps), self.following()[:steps]
         b, ar, ma = np.split(self.params, np.cumsum([len(design.columns), self.orders[0]]))
         for j in np.flatnonzero(b).tolist():
-            name, values = design.names[j], self._future(design.names[j], design.columns[j], rows, steps)
+            values = self._future(name := design.names[j], design.columns[j], rows, steps)
             if not gaps and len(lacking := np.flatnonzero(np.isnan(values))):
                 hint = "give the terms values in the rows after the sample, with Lhs missing there, and fit again"
                 raise Error(f"the forecast for period {lacking[0] + 1} after the sample has no value of {name}", hint)
@@ -135,6 +135,7 @@ def armax(session: Session, given: Statement) -> None:
     require_series(session, whole.sample, "ARMAX")
     if (n := whole.rows.size - p - d) <= 0:
         raise given.error("Model", f"the lags and differences use up all {counted(whole.rows.size, 'row')}")
+    # The weights, clusters and levels are those of the rows after the first p+d.
     later = Column(whole.sample.spread(np.append(np.full(p + d, np.nan), np.zeros(n)), total))
     used = estimation(session, given, [later])._replace(notes=whole.notes)
     posed = Problem(outcome, terms.design(listing, used.sample), used)
@@ -227,9 +228,8 @@ def _working(plain: LeastSquares, count: int, q: int) -> Working:
 def _notes(fit: Fit, plain: LeastSquares, p: int, d: int, q: int) -> Iterator[Item]:
     count = len(fit.params) - p - q
     if p + d:
-        yield Note(
-            f"The first {'row' if p + d == 1 else f'{p + d} rows'} served only to start the lags and differences."
-        )
+        rows = "row" if p + d == 1 else f"{p + d} rows"
+        yield Note(f"The first {rows} served only to start the lags and differences.")
     if smallest_root(-fit.params[count : count + p]) <= 1:
         yield Note("The AR part is not stationary, so the usual tests do not hold; consider one more difference.")
     if smallest_root(fit.params[count + p :]) <= 1.001:

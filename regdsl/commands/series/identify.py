@@ -52,11 +52,8 @@ def identify(session: Session, given: Statement) -> None:
     acf = serial.autocorrelations(used.rows, used.sample.reader(term.series), lags)
     if np.isnan(acf).any():
         raise given.error("Rhs", f"{term.label} has the same value in every row used", "it has no correlations")
-    pacf, tests, band = (
-        serial.partial_autocorrelations(acf),
-        serial.ljung_box(acf, n),
-        critical_value(0.95, None) / n**0.5,
-    )
+    pacf, tests = serial.partial_autocorrelations(acf), serial.ljung_box(acf, n)
+    band = critical_value(0.95, None) / math.sqrt(n)
     for name, value in {"ACF": acf[:, None], "PACF": pacf[:, None]}.items():
         session.workspace.keep(name, value, lasting=True)
     _keep_test(session, tests[-1].statistic, tests[-1].p)
@@ -105,9 +102,8 @@ def dickey_fuller(session: Session, given: Statement) -> None:
     term, used = _series(session, given, f"ADF with {counted(lags, 'lag')}", count + lags + 2)
     solved = serial.dickey_fuller(used.rows, used.sample.reader(term.series), lags, trend)
     if len(solved.x) < count or solved.error_sum <= 1e-22 * (solved.total_sum + solved.y_mean**2 * solved.rows.size):
-        raise given.error(
-            "Rhs", f"{term.label} follows an exact pattern", "with no randomness there is nothing to test"
-        )
+        hint = "with no randomness there is nothing to test"
+        raise given.error("Rhs", f"{term.label} follows an exact pattern", hint)
     n, slope = solved.rows.size, float(solved.coefficients[1])
     statistic = slope / float(np.linalg.norm(solved.inverse_root()[1])) / math.sqrt(solved.error_sum / (n - count))
     points, p = serial.dickey_fuller_points(n, trend), serial.dickey_fuller_p(statistic, trend)
