@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterable, Sequence
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
 from typing import Literal
 
 import numpy as np
@@ -55,6 +56,8 @@ class Column(Series):
     @staticmethod
     def of_codes(codes: Integers, texts: Sequence[str]) -> Column:
         """Text given as positions in `texts`, which may repeat. A position of -1, or an empty text, is missing."""
+        if not all(map(str.isascii, texts)):  # macOS writes accents apart from their letters, which looks the same
+            texts = [unicodedata.normalize("NFC", text) for text in texts]
         cells = np.array([*texts, ""], dtype=object)  # a position of -1 picks the last
         ranked = cells[order := np.argsort(cells, kind="stable")]  # which makes use of runs that are sorted already
         new = np.append(False, ranked[1:] != ranked[:-1])  # the empty text sorts first, and is no level
@@ -77,6 +80,10 @@ class Column(Series):
     def like(self, values: Vector) -> Column:
         """Other values of the same kind."""
         return Column(values, self.kind, self.levels)
+
+    def with_levels(self, change: Callable[[str], str]) -> Column:
+        """Each text changed; one that becomes empty is missing."""
+        return Column.of_codes(codes_of(self.values), list(map(change, self.levels)))
 
     def texts(self) -> list[str | None]:
         return [None if math.isnan(value) else self.shown(value) for value in self.values.tolist()]

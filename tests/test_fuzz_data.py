@@ -80,8 +80,16 @@ def test_any_text(tmp_path_factory, pieces, options, copies):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("regdsl.formats.reading._LARGE", 500)
         patch.setattr("regdsl.formats.preview._TAIL", 200)
+        patch.setattr("regdsl.formats.freeformat._PIECE", 200)
         for command in (f"IMPORT ; File = any.csv {options} $", "READ ; File = any.csv ; Names = p,q $"):
             attempt(regdsl.Interpreter(directory=folder), command)
+        for command in (f"APPEND ; File = any.csv {options} $", f"MERGE ; File = any.csv ; By = x {options} $"):
+            attempt(regdsl.Interpreter(pd.DataFrame({"x": [1.0, 25], "kg": ["y", "NA"]}), folder), command)
+
+
+def test_a_large_file_of_nothing_but_empty_quotes(reg, folder):
+    (folder / "f.csv").write_text(",5\n" + '"",\n' * 60_000)
+    attempt(reg, "IMPORT ; File = f.csv $")
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "dta", "sav"])
@@ -94,6 +102,8 @@ def test_a_damaged_file(reg, folder, suffix):
         if suffix == "xlsx":
             rezipped(path, lambda parts: parts.update({sheet: damaged(parts[sheet], chance)}))  # noqa: B023
         attempt(reg, f"IMPORT ; File = {path.name} ; Replace $")
+        with contextlib.suppress(regdsl.Error):  # on disk, damage may show only when a column is read
+            str(regdsl.Interpreter(directory=folder).run(f"IMPORT ; File = {path.name} ; OnDisk $ DSTAT $"))
 
 
 def test_a_damaged_workspace(reg, folder):

@@ -115,6 +115,7 @@ def test_text_as_it_is_really_saved(reg, load, style, copies):
         ("P,Q,R\nyear,mass,cost\n1,2,3\n4,5,6\n", "lines 1 .* and 2 .*Header = 2"),
         ("a,c\n" + "1,2.25\n" * 40 + "1,2.2", 'cut short.*"2.2".*AllRows'),
         ("a,c\n" + "1,2\n" * 40 + "1,", "cut short"),
+        pytest.param("a\n" + "word\n" * 30_000 + "\0" * 9000 + "word\n" * 30_000, "binary", id="large with a hole"),
         ("a,c\n" + "1,2021-03-14\n" * 40 + "1,2021-03-1", "cut short"),
         ("a,c\n" + "1,North\n2,South\n" * 20 + "1,Nor", "cut short"),
         pytest.param("a,c\n" + "1,2.25\n" * 40_000 + "1,2", "cut short", id="large and cut"),
@@ -267,6 +268,15 @@ def test_a_parquet_file_whose_columns_fall_short_of_its_count(reg, folder):
     (folder / "f.parquet").write_bytes(before + count.replace(b"\x4a", b"\x4c") + after)
     with pytest.raises(regdsl.Error, match="lost some of its rows"):
         reg.run("IMPORT ; File = f.parquet $")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "parquet"])
+def test_accents_written_apart_from_their_letters_still_match(folder, suffix):
+    towns = pd.DataFrame({"shop": ["E\u0301vry", "Kiel"], "size": [1, 2]})
+    getattr(towns, f"to_{suffix}")(folder / f"f.{suffix}", index=False)
+    reg = regdsl.Interpreter(CLEAN, folder)
+    reg.run(f"MERGE ; File = f.{suffix} ; By = shop $")
+    assert list(reg["size"].fillna(0)) == [1, 0, 0, 2, 1]
 
 
 def test_a_second_import_adds_columns_or_stops(reg, load):

@@ -1,6 +1,7 @@
 """Columns to and from Arrow. Its own bridges to NumPy would load pandas; buffers do not."""
 
 import os
+import unicodedata
 from collections.abc import Sequence
 
 import numpy as np
@@ -71,14 +72,15 @@ def text_column(cells: pa.ChunkedArray) -> Column:
     texts = cells.cast(pa.large_string()).combine_chunks()
     codes: Where = slice(0, len(texts))
     if texts.null_count or len(taken(texts, rows := scattered(len(texts), 4000)).unique()) < len(rows):
-        encoded = texts.dictionary_encode()
+        encoded = texts.dictionary_encode()  # where some repeat, it pays to sort only the distinct ones
         texts, codes = encoded.dictionary, _integers(encoded.indices)
     order, runs = _sorted(texts)
     levels = taken(texts, order[np.diff(runs, prepend=-1) > 0]).to_pylist()
     empty = levels[:1] == [""]
     places = np.full(len(texts) + 1, np.nan)  # a null picks the last
     places[order] = np.where(runs < empty, np.nan, runs - empty)
-    return Column(places[codes], "text", tuple(levels[empty:]))
+    column = Column(places[codes], "text", tuple(levels[empty:]))
+    return column if unicodedata.is_normalized("NFC", "\0".join(levels)) else column.with_levels(str)
 
 
 def _sorted(texts: pa.Array) -> tuple[Integers, Integers]:
@@ -90,18 +92,25 @@ def _sorted(texts: pa.Array) -> tuple[Integers, Integers]:
 
     if not len(texts):
         return np.arange(0), np.arange(0)
-    shared = len(os.path.commonprefix([end.as_buffer().to_pybytes() for end in pc.min_max(texts).values()]))
-    ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
-    data = np.append(np.frombuffer(texts.buffers()[2], np.uint8, ends[-1]), np.zeros(8, np.uint8))
-    words = np.ndarray(len(data) - 7, ">u8", data, strides=1)[ends[:-1] + shared].astype(np.uint64)
-    beyond = (8 * (8 + shared - np.diff(ends)).clip(0)).astype(np.uint64)  # bits that belong to the next text
-    order = np.argsort(words := words >> beyond << beyond)
+    order = np.argsort(words := _telling_bytes(texts))
     new = np.append(True, np.diff(words[order]) > 0)
     if len(tied := np.flatnonzero(~(new & np.append(new[1:], True)))):
         order[tied] = order[tied][_integers(pc.sort_indices(taken(texts, order[tied])))]
         ordered = taken(texts, order[tied])
         new[tied[1:]] = _integers(pc.not_equal(ordered[1:], ordered[:-1]))
     return order, np.cumsum(new) - 1
+
+
+def _telling_bytes(texts: pa.Array) -> Vector:
+    """For each text, the eight bytes after those that all share, as a number that sorts as they do."""
+    from pyarrow.compute import min_max
+
+    shared = len(os.path.commonprefix([end.as_buffer().to_pybytes() for end in min_max(texts).values()]))
+    ends = np.frombuffer(texts.buffers()[1], np.int64, len(texts) + 1, 8 * texts.offset)
+    data = np.append(np.frombuffer(texts.buffers()[2], np.uint8, ends[-1]), np.zeros(8, np.uint8))
+    from_each_byte = np.ndarray(len(data) - 7, ">u8", data, strides=1)
+    beyond = (8 * (8 + shared - np.diff(ends)).clip(0)).astype(np.uint64)  # bits that belong to the next text
+    return from_each_byte[ends[:-1] + shared] >> beyond << beyond
 
 
 def taken(array: pa.Array, rows: Integers) -> pa.Array:

@@ -8,19 +8,9 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Integers
-from regdsl.columns import MISSING_CODE, Column, Kind, codes_of
+from regdsl.columns import MISSING_CODE, Column, Kind
 from regdsl.errors import Error, counted, listed, suggest
-from regdsl.formats.cells import (
-    LARGEST_WHOLE,
-    LAST_SHORT_YEAR,
-    Cell,
-    Reading,
-    date_in,
-    is_missing,
-    is_value,
-    number_in,
-    text_in,
-)
+from regdsl.formats.cells import LARGEST_WHOLE, LAST_SHORT_YEAR, Cell, Reading, date_in, is_missing, number_in, text_in
 from regdsl.formats.marks import has_prefix, restored
 from regdsl.formats.names import name_of, valid_names
 from regdsl.formats.table import Cells, Choices, Table, scattered
@@ -79,6 +69,8 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
     """The columns by name, and notes on what was decided."""
     named = zip(valid_names(table.headers), table.headers, table.columns, strict=True)
     raw = {name: each for name, header, each in named if header or not _is_empty(each)}
+    if not raw:
+        raise Error("it holds no data")
     notes = list(table.notes)
     if unnamed := len(table.columns) - len(raw):
         notes.append(f"Skipped {counted(unnamed, 'empty column')} with no name.")
@@ -103,9 +95,10 @@ def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[s
         else:
             columns[name] = Column.of_text(each.texts()) if name in texts and each.kind != "text" else each
             notes += _sign_notes(parsed[name]) if name in parsed else []
-    if table.delimiter:
-        columns = {name: _restored(column) for name, column in columns.items()}
-    return _without_codes(columns, choices, table.keeps_code, notes), notes
+        if table.delimiter and has_prefix(columns[name].levels, "'"):
+            columns[name] = columns[name].with_levels(restored)
+        columns[name] = _without_marks(columns[name], choices)
+    return columns if choices.keep_999 else _without_code(columns, table, notes), notes
 
 
 def decimal_mark(columns: Sequence[Cells], choices: Choices) -> str | None:
@@ -125,15 +118,7 @@ def passes_for_values(column: Column) -> bool:
 
 def is_plainly_text(total: int, cells_at: Callable[[Integers], list[Cell]], choices: Choices) -> bool:
     """Whether most of some scattered rows hold different words, which spares reading each of a million ids."""
-    absent, sample = choices.marks, set(cells_at(scattered(total, 200)))
-    return sum(not (is_missing(cell) or is_value(cell) or str(cell).casefold() in absent) for cell in sample) > 100
-
-
-def _restored(column: Column) -> Column:
-    """Without the apostrophes that keep a spreadsheet from running text."""
-    if not has_prefix(column.levels, "'"):
-        return column
-    return Column.of_codes(codes_of(column.values), list(map(restored, column.levels)))
+    return sum(map(choices.is_word, set(cells_at(scattered(total, 200))))) > 100
 
 
 def _is_empty(column: Cells | Column) -> bool:
@@ -249,25 +234,25 @@ def code_note(names: str, real: bool) -> str:
     return f"-999 is a number in {names}, as EXPORT marked it." if real else f"-999 is missing in {names}."
 
 
-def _without_codes(columns: dict[str, Column], choices: Choices, real: bool, notes: list[str]) -> dict[str, Column]:
-    """The user's marks, and -999 where it is the lowest value and not `real`, become missing."""
-    marks, coded = choices.marks, []
+def _without_marks(column: Column, choices: Choices) -> Column:
+    """What the user names in Missing = becomes missing."""
+    if column.kind == "text" and (marks := choices.marks) and not marks.isdisjoint(map(str.casefold, column.levels)):
+        return column.with_levels(lambda level: "" if level.casefold() in marks else level)
     codes = [found.first for found in map(number_in, choices.missing) if found and found.first is not None]
-    for name, column in columns.items():
-        if column.kind == "text" and marks and not marks.isdisjoint(map(str.casefold, column.levels)):
-            texts = ["" if level.casefold() in marks else level for level in column.levels]
-            columns[name] = Column.of_codes(codes_of(column.values), texts)
-        if column.kind != "number":
-            continue
-        values = np.where(np.isin(column.values, codes), np.nan, column.values) if codes else column.values
-        lowest = np.fmin.reduce(values)
-        if not choices.keep_999 and lowest <= MISSING_CODE and (found := values == MISSING_CODE).any():
-            if not real:
-                check_code(name, lowest)
-                values = np.where(found, np.nan, values)
-            coded.append(f"{name} ({counted(int(found.sum()), 'row')})")
-        if values is not column.values:
-            columns[name] = Column(values)
-    if coded:
-        notes.append(code_note(listed(coded), real))
+    if column.kind == "number" and codes:
+        return Column(np.where(np.isin(column.values, codes), np.nan, column.values))
+    return column
+
+
+def _without_code(columns: dict[str, Column], table: Table, notes: list[str]) -> dict[str, Column]:
+    """-999 becomes missing where it is the lowest value, unless the file says otherwise."""
+    lowest = {name: np.fmin.reduce(column.values) for name, column in columns.items() if column.kind == "number"}
+    found = {name: columns[name].values == MISSING_CODE for name, low in lowest.items() if low <= MISSING_CODE}
+    if not (found := {name: rows for name, rows in found.items() if rows.any()}):
+        return columns
+    counts = [f"{name} ({counted(int(rows.sum()), 'row')})" for name, rows in found.items()]
+    notes.append(code_note(listed(counts), real := table.keeps_code()))
+    for name in () if real else found:
+        check_code(name, lowest[name])
+        columns[name] = Column(np.where(found[name], np.nan, columns[name].values))
     return columns

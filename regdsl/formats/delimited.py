@@ -1,6 +1,7 @@
 """Delimited text: which delimiter it has, and its rows of cells."""
 
 import csv
+import functools
 import io
 import itertools
 import math
@@ -24,9 +25,8 @@ BLANKS = " "  # stands for any run of them
 _NO_DELIMITER = "\x1f"
 _MARKS = "\t;|,"  # on a tie the first wins, since commas also stand inside numbers
 _DECLARED = re.compile(r'"?sep=(.)"?[,;\s]*', re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x08]")
 PADDING = " \t\r\n\xa0\u202f\u2009\u3000\u200b\ufeff\x1a\x0c"
-_BYTES_PER_BYTE = 20  # what cells take as objects, for each byte of the file
+_DOUBLES_PER_BYTE = 2.5  # the room that cells take as objects
 _LINES_PER_STEP = 20_000
 
 
@@ -34,10 +34,7 @@ class Dialect:
     """How a file is cut into cells, judged from its first lines."""
 
     def __init__(self, lines: Sequence[str], choices: Choices) -> None:
-        text = "".join(lines)
-        if _CONTROL.search(text):
-            raise Error("this is a binary file, not text", "if it is a workbook or the like, name its Format")
-        if re.match(r'\s*(<[!?a-z]+[\s>]|\[\s*\{|\{\s*")', text, re.IGNORECASE):
+        if re.match(r'\s*(<[!?a-z]+[\s>]|\[\s*\{|\{\s*")', "".join(lines), re.IGNORECASE):
             raise Error("this is HTML, XML or JSON, not a table of text", "save it as .xlsx or .csv")
         declared = _DECLARED.fullmatch(lines[0]) if lines else None
         self.skipped = int(bool(declared))
@@ -81,8 +78,10 @@ class Dialect:
 
 def read_text(path: Path, choices: Choices) -> Table:
     size = path.stat().st_size
-    require_memory(size * _BYTES_PER_BYTE / 8, "reading this file", "a tidier file, or Parquet, takes far less")
+    require_memory(size * _DOUBLES_PER_BYTE, "reading this file", "a tidier file, or Parquet, takes far less")
     lines = lines_of(decode(data := path.read_bytes(), choices.encoding))
+    if any("\0" in line for line in lines):
+        raise Error("this is a binary file, or a damaged one", "if it is a workbook or the like, name its Format")
     dialect = Dialect(lines[: HEAD + (choices.header or 0)], choices)
     with progress.task(f"Reading {path.name}", len(lines)) as advance:
 
@@ -96,7 +95,7 @@ def read_text(path: Path, choices: Choices) -> Table:
     if isinstance(last := table.columns[-1], Cells) and not (lines[-1].endswith("\n") or choices.all_rows):
         ends_in_data = table.place(len(last.codes) - 1) == f"line {len(lines)}"
         notes += check_last_cell(last.at(slice(0, len(last.codes)))) if ends_in_data else []
-    coded = marks.has_real_code(data)
+    coded = functools.partial(marks.has_real_code, data)
     return table._replace(delimiter=dialect.delimiter, notes=notes, texts=dialect.texts, keeps_code=coded)
 
 

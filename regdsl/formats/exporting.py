@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from regdsl import progress
-from regdsl.columns import MISSING_CODE, Column, codes_of
+from regdsl.columns import MISSING_CODE, Column
 from regdsl.errors import Error, listed
 from regdsl.formats import marks
 from regdsl.formats.cells import EPOCH, LARGEST_WHOLE, days_of, is_missing, is_value
@@ -115,9 +115,7 @@ def _write_text(path: Path, columns: Columns, delimiter: str, coded: bool) -> li
 
 
 def _inert(column: Column) -> Column:
-    if not marks.has_prefix(column.levels, "=+-@' \t\r\n"):
-        return column
-    return Column.of_codes(codes_of(column.values), list(map(marks.inert, column.levels)))
+    return column.with_levels(marks.inert) if marks.has_prefix(column.levels, "=+-@' \t\r\n") else column
 
 
 def _may_mislead(name: str, column: Column) -> bool:

@@ -17,14 +17,15 @@ import pyarrow.csv
 
 from regdsl import progress
 from regdsl.arrays import Vector
-from regdsl.columns import MISSING_CODE, Column
+from regdsl.columns import Column
 from regdsl.formats import arrow, marks
 from regdsl.formats.cells import LARGEST_WHOLE, MISSING_MARKS, is_missing, number_in
 from regdsl.formats.conversion import decimal_mark, is_plainly_text
 from regdsl.formats.cuts import check_last_cell
 from regdsl.formats.decoding import decode, with_plain_ends
 from regdsl.formats.delimited import BLANKS, PADDING
-from regdsl.formats.layout import GAPS, filled_rows, footer_notes
+from regdsl.formats.headers import filled_rows
+from regdsl.formats.layout import GAPS, footer_notes
 from regdsl.formats.names import valid_names
 from regdsl.formats.preview import IrregularError, Preview
 from regdsl.formats.shapes import shaped_numbers
@@ -83,8 +84,7 @@ class _File:
             notes += check_last_cell([row.cells[-1] for row in seen.ending])
         parsed = {names[j]: seen.sample[j] for j in ways}
         table = Table(self.headers, columns[: len(names)], notes, self._place, self.delimiter)
-        coded = self.may_hold_code and any(map(marks.has_real_code, self._pieces()))
-        return table._replace(parsed=parsed, texts=seen.dialect.texts, keeps_code=coded)
+        return table._replace(parsed=parsed, texts=seen.dialect.texts, keeps_code=self._keeps_code)
 
     def _way(self, j: int) -> _Way | None:
         """How the first rows suggest that a column be read."""
@@ -125,12 +125,9 @@ class _File:
         cells = [each for each in columns if isinstance(each, Cells)]
         if ways and not self.mark and decimal_mark(cells, self.choices) == ",":
             raise _UnfitError(*ways)
-        numbers = {j: each.values for j, each in enumerate(columns) if j in ways and isinstance(each, Column)}
-        ends = {j: (np.fmin.reduce(values), np.fmax.reduce(values)) for j, values in numbers.items()}
-        if long := [j for j, (low, high) in ends.items() if max(high, -low) >= LARGEST_WHOLE]:
+        numbers = {j: each.values for j, each in enumerate(columns) if isinstance(each, Column)}
+        if long := [j for j, v in numbers.items() if max(np.fmax.reduce(v), -np.fmin.reduce(v)) >= LARGEST_WHOLE]:
             raise _UnfitError(*long)
-        self.may_hold_code = any(low <= MISSING_CODE and MISSING_CODE in numbers[j] for j, (low, _) in ends.items())
-        self.may_hold_code |= any(marks.REAL_CODE.decode() in each.distinct for each in cells)
         return columns
 
     def _parser(self, ways: dict[int, _Way]) -> Callable[[bytes], pa.Table]:
@@ -146,6 +143,7 @@ class _File:
             ),
         )
         delimiter = self.delimiter.encode()
+        # A row of nothing but delimiters, which Arrow would take for missing values.
         blank = b"[%b]*+" % (b" \t" if self.seen.dialect.keeps_quoted else b' \t"').replace(delimiter, b"")
         cells = rb"%b(?:%b%b){%d}" % (blank, re.escape(delimiter), blank, self.seen.width - 1)
         empty_row = re.compile(rb"^(?=[^\r\n])%b\r?$" % cells, re.MULTILINE)
@@ -206,7 +204,7 @@ class _File:
             file.seek(self.seen.start)
             while (left := self.seen.stop - file.tell()) > 0:
                 parts = [file.read(min(length, left))]
-                quotes = np.count_nonzero(np.frombuffer(parts[0], np.uint8) == ord('"')) if b'"' in parts[0] else 0
+                quotes = _quotes_in(parts[0])
                 while (quotes % 2 or not parts[-1].endswith(b"\n")) and file.tell() < self.seen.stop:
                     parts.append(file.readline())
                     quotes += parts[-1].count(b'"')
@@ -230,7 +228,9 @@ class _File:
             cells = each.distinct if isinstance(each, Cells) else each.levels
             text = "\0".join(["", *cells])  # type: ignore[list-item]
             repeated = j < len(headers) and (j in valued or not valued) and headers[j] and headers[j] in cells
-            if repeated or (j >= len(headers) and text.strip("\0")) or ('"' in text and '\0"' in text) or "\r" in text:
+            beyond_the_names = j >= len(headers) and text.strip("\0")
+            padded_quote = '"' in text and '\0"' in text  # Arrow does not open a quote after a blank
+            if repeated or beyond_the_names or padded_quote or "\r" in text or text.count("\0") > len(cells):
                 raise IrregularError
             spanning = spanning or "\n" in text
         if spanning:
@@ -243,8 +243,16 @@ class _File:
                 row.line for row in filled_rows(self.seen.dialect.rows(file)) if row.line >= self.seen.body[0].line
             )
 
+    def _keeps_code(self) -> bool:
+        return any(map(marks.has_real_code, self._pieces()))
+
     def _place(self, row: int) -> str:
         return f"line {next(itertools.islice(self._lines(), row, None))}"
+
+
+def _quotes_in(piece: bytes) -> int:
+    """Several times quicker than `piece.count`."""
+    return int(np.count_nonzero(np.frombuffer(piece, np.uint8) == ord('"'))) if b'"' in piece else 0
 
 
 def _column(values: Vector, way: _Way) -> Column:

@@ -3,11 +3,11 @@
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
 
 from regdsl.errors import Error, counted, listed
-from regdsl.formats.cells import Cell, is_missing, is_value, number_in, text_in
+from regdsl.formats.cells import Cell, is_missing, is_value, text_in
+from regdsl.formats.headers import Row, are_units, filled_rows, is_grouped, is_truth, joined_names, run_of
 from regdsl.formats.table import Cells, Choices, Table
 
 HEAD = 100  # the rows that are enough to tell the layout
@@ -17,29 +17,6 @@ _TOTAL = r"(?i)(grand\s+)?totals?\b"
 _CREDIT = r"(?i)(sources?|notes?)\s*:"
 _RULE = r"[-=:_]{3,}"
 _SCALE = r"'?(1[,. ]?)?000(s|\s.*)?"  # '000s
-_UNIT = (
-    r"(?i)[(\[].*[)\]]|\S{0,3}[%$€£¥°].*|in .+|.+ per .+"
-    r"|[a-zµ]{1,4}[23²³]?/[a-z]{1,5}[23²³]?|[kmµ]?g|[kcm]?m[23²³]?|[km]?l|lbs?"
-    r"|(sq\.? ?)?ft|mph|[km]wh?|usd|eur|gbp|chf|pcs|hrs?|yrs?|min|sec|count|number|percent|index|yyyy.*|.+= ?100"
-    r"|(unit|year|month|week|day|hour|minute|second|dollar|euro|pound|thousand|million|billion|person|tonne)s?|inches"
-)
-
-
-class Row(NamedTuple):
-    """A row that is not empty."""
-
-    line: int
-    cells: Sequence[Cell]  # trimmed
-    apart: bool  # an empty row stands above it
-
-    @property
-    def filled(self) -> list[Cell]:
-        return [cell for cell in self.cells if cell != ""]
-
-    @property
-    def shown(self) -> str:
-        text = ", ".join(map(text_in, self.filled[:8]))
-        return text if len(text) < 40 else f"{text[:36]}..."
 
 
 class Layout:
@@ -48,50 +25,53 @@ class Layout:
     def __init__(self, head: Sequence[Row], choices: Choices, unit: str) -> None:
         if not head:
             raise Error("it holds no data")
-        self.head, self.unit, self.marks, self.all_rows = head, unit, choices.marks, choices.all_rows
-        self.all_rows |= choices.as_written
+        self.head, self.unit, self.choices, self._is_word = head, unit, choices, choices.is_word
         lengths = Counter(len(row.cells) for row in head)
-        self.usual = max(lengths, key=lambda length: (lengths[length], length))
+        self.usual = max(lengths, key=lambda length: (lengths[length], length))  # cells in a row, filled or not
         self.width = max(len(row.filled) for row in head if len(row.cells) == self.usual)
         self.notes: list[str] = []
-        start = next(i for i, row in enumerate(head) if 2 * len(row.filled) > self.width)
-        if choices.header:
-            start = next((i for i, row in enumerate(head) if row.line == choices.header), -1)
-            if start < 0:
-                raise Error(f"there is no header in {unit} {choices.header}", "it is empty, or past the end")
-        texts = {j for j, cell in enumerate(head[start].cells) if choices.is_text(text_in(cell))}
-        self.valued = [j for j in self._valued(head[start + 2 :] or head[start + 1 :]) if j not in texts]
+        self.valued: list[int] = []  # the columns of numbers or dates
+        self.heading: list[Sequence[Cell]] = []  # the rows of names and units, which a long table may repeat
         if choices.as_written and choices.header is None:
-            self.headers, self.heading = [text_in(cell) for cell in head[0].cells], []
-            self.start, self.needed = 1, len(self.headers)
-            return
-        named = bool(choices.header)
-        if choices.header is None:
-            start, named = self._find_header(start)
-        while not named and start and not head[start].apart and self._is_sparse_data(head[start - 1]):
-            start -= 1
-        if named and choices.header is None and start and self._groups(head[start - 1], head[start]):
-            start -= 1
-        if start:
-            lines = listed([row.line for row in head[:start]], most=5)
-            self.notes.append(f"Skipped {unit}{'s' * (start > 1)} {lines}, above the table ({head[0].shown}).")
-        self.headers = [text_in(cell) for cell in head[start].cells] if named else []
-        first = start
-        if named:
-            if start and not head[start].apart and len(head[start - 1].filled) > 1:  # the top of a two-row header
-                above = itertools.chain(head[start - 1].cells, itertools.repeat(""))
-                self.headers = [own or text_in(cell) for own, cell in zip(self.headers, above, strict=False)]
-            start += 1 + self._second_header(head[start:], told=bool(choices.header))
+            self.headers, self.start = [text_in(cell) for cell in head[0].cells], 1  # `start` is the first row of data
         else:
-            last = max(j for row in head[start:] for j, cell in enumerate(row.cells) if cell != "")
-            self.headers = [f"X{j + 1}" if j <= last else "" for j in range(len(head[start].cells))]
-            told = "" if choices.header == 0 else f"; Header = {head[start].line} would take it as names"
-            self.notes.append(f"The first {unit} is data, so the names are X1, X2 and so on{told}.")
+            self._find_names(*self._find_top())
         self.needed = max(j for j, header in enumerate(self.headers, 1) if header or j == 1)
-        self.heading = [row.cells for row in head[first:start] if not all(map(is_missing, row.cells))]
         if self.needed == 1 and not self.valued:
             self.heading = []  # in one column of text, the name may also be a value
-        self.start = start  # in `head`, the first row of data
+
+    def _find_top(self) -> tuple[int, bool]:
+        """The first row of the table, and whether it holds names."""
+        head, told = self.head, self.choices.header
+        top = next((i for i, row in enumerate(head) if (row.line == told if told else self._is_wide(row))), None)
+        if top is None:
+            raise Error(f"there is no header in {self.unit} {told}", "it is empty, or past the end")
+        texts = {j for j, cell in enumerate(head[top].cells) if self.choices.is_text(text_in(cell))}
+        self.valued = [j for j in self._valued(head[top + 2 :] or head[top + 1 :]) if j not in texts]
+        top, named = self._find_header(top) if told is None else (top, bool(told))
+        while not named and top and not head[top].apart and self._is_sparse_data(head[top - 1]):
+            top -= 1
+        if named and told is None and top and self._groups(head[top - 1], head[top]):
+            top -= 1
+        if top:
+            lines = listed([row.line for row in head[:top]], most=5)
+            self.notes.append(f"Skipped {self.unit}{'s' * (top > 1)} {lines}, above the table ({head[0].shown}).")
+        return top, named
+
+    def _find_names(self, top: int, named: bool) -> None:
+        head, first = self.head, self.head[top]
+        if not named:
+            last = max(j for row in head[top:] for j, cell in enumerate(row.cells) if cell != "")
+            self.headers, self.start = [f"X{j + 1}" if j <= last else "" for j in range(len(first.cells))], top
+            told = "" if self.choices.header == 0 else f"; Header = {first.line} would take it as names"
+            self.notes.append(f"The first {self.unit} is data, so the names are X1, X2 and so on{told}.")
+            return
+        self.headers = [text_in(cell) for cell in first.cells]
+        if top and not first.apart and len(head[top - 1].filled) > 1:  # the top of a two-row header
+            above = itertools.chain(head[top - 1].cells, itertools.repeat(""))
+            self.headers = [own or text_in(cell) for own, cell in zip(self.headers, above, strict=False)]
+        self.start = top + 1 + self._second_header(head[top:], told=bool(self.choices.header))
+        self.heading = [row.cells for row in head[top : self.start] if not all(map(is_missing, row.cells))]
 
     def checked(self, row: Row) -> Sequence[Cell]:
         """The row's cells, one for each header."""
@@ -107,7 +87,7 @@ class Layout:
 
     def footer(self, rows: Sequence[Row]) -> list[Row]:
         """The last rows, if they are a total or notes."""
-        if self.all_rows:
+        if self.choices.all_rows or self.choices.as_written:
             return []
         end = len(rows)
         for i in reversed(range(max(1, end - HEAD), end)):
@@ -126,16 +106,13 @@ class Layout:
         columns = itertools.zip_longest(*(row.cells for row in rows[:20]), fillvalue="")
         return [j for j, cells in enumerate(columns) if sum(map(is_value, cells)) > sum(map(self._is_word, cells))]
 
-    def _is_word(self, cell: Cell) -> bool:
-        return not (is_missing(cell) or is_value(cell) or text_in(cell).casefold() in self.marks)
-
     def _words(self, row: Row) -> list[str]:
         """What a row has above the numbers, if it is all words."""
         cells = self._over_values(row)
         words = [text_in(cell) for cell in cells if self._is_word(cell)]
         values = [text_in(cell) for cell in cells if is_value(cell)]
         return (
-            words if not values or (_are_units(words) and all(re.fullmatch(_SCALE, value) for value in values)) else []
+            words if not values or (are_units(words) and all(re.fullmatch(_SCALE, value) for value in values)) else []
         )
 
     def _over_values(self, row: Row) -> list[Cell]:
@@ -146,33 +123,36 @@ class Layout:
         if second.apart or len(top.cells) != len(second.cells):
             return False
         parts = [cell for cell in self._over_values(second) if cell != ""]
-        named = all(map(self._is_word, parts)) and not _are_units([text_in(part) for part in parts])
+        named = all(map(self._is_word, parts)) and not are_units([text_in(part) for part in parts])
         if not (named or self._has_years(second)) or len(set(parts)) == len(parts):
             return False
-        names = _joined(list(map(text_in, top.cells)), second)
-        return _is_grouped(top, second) and len(set(names)) == len(names)
+        names = joined_names(list(map(text_in, top.cells)), second)
+        return is_grouped(top, second) and len(set(names)) == len(names)
 
     def _has_years(self, row: Row) -> bool:
         """Whether a row has years across, as no row below it has."""
 
         def years(each: Row) -> bool:
             values = [cell for cell in self._over_values(each) if is_value(cell)]
-            return len(set(values)) > 1 and _run_of(list(dict.fromkeys(values))) == "years"
+            return len(set(values)) > 1 and run_of(list(dict.fromkeys(values))) == "years"
 
         return years(row) and not any(years(each) for each in self.head if each.line > row.line)
+
+    def _is_wide(self, row: Row) -> bool:
+        return 2 * len(row.filled) > self.width
 
     def _is_sparse_data(self, row: Row) -> bool:
         return len(row.cells) == self.usual and not any(map(self._is_word, row.cells))
 
     def _find_header(self, start: int) -> tuple[int, bool]:
         head = self.head
-        wide = [i for i, row in enumerate(head) if 2 * len(row.filled) > self.width]
+        wide = [i for i, row in enumerate(head) if self._is_wide(row)]
         for below in wide[1:]:  # a title may be long enough to pass for a header
             words = self._words(head[below])
             if len(head[below].filled) < self.width or not words or len(words) < len(self.valued):
                 break
             remark = head[below].apart or below > start + 1 or text_in(head[start].cells[0]).startswith("# ")
-            if not remark and (len(head[start].filled) == self.width or _are_units(words)):
+            if not remark and (len(head[start].filled) == self.width or are_units(words)):
                 break
             start = below
         if self._is_header(head[start], head[start + 1 : start + 2]):
@@ -183,9 +163,9 @@ class Layout:
         return start, False
 
     def _is_header(self, row: Row, below: Sequence[Row]) -> bool:
-        truths = [j for j, cell in enumerate(row.cells) if _is_truth(cell)]
+        truths = [j for j, cell in enumerate(row.cells) if is_truth(cell)]
         later = (each.cells[j] for each in self.head if each.line > row.line for j in truths if j < len(each.cells))
-        if truths and len(truths) == sum(map(is_value, row.cells)) and not any(map(_is_truth, later)):
+        if truths and len(truths) == sum(map(is_value, row.cells)) and not any(map(is_truth, later)):
             return True  # a column that is called true
         if not any(map(self._is_word, row.cells)):
             return not any(map(is_value, row.cells))
@@ -194,21 +174,21 @@ class Layout:
             return True
         # Words above words and values above values: data, unless the values are years, a count or dates across.
         under = [cell for each in below for cell in self._over_values(each)]
-        return _run_of(over) not in (None, _run_of(under))
+        return run_of(over) not in (None, run_of(under))
 
     def _second_header(self, rows: Sequence[Row], told: bool) -> bool:
         """Whether the row under the header holds units, or the rest of the names."""
         if len(rows) < 3:
             return False
         top, second = rows[:2]
-        grouped = _is_grouped(top, second)
+        grouped = is_grouped(top, second)
         if grouped and not told and self._has_years(second):
             return self._join(top, second)
         if not (words := self._words(second)):
             return False
         if {cell for row in rows[2:] if row.cells != second.cells for cell in row.cells}.issuperset(words):
             return False  # they are marks that the data use
-        units = _are_units(words) or (not grouped and len(words) == len(second.filled) < len(top.filled))
+        units = are_units(words) or (not grouped and len(words) == len(second.filled) < len(top.filled))
         units = units or all(re.fullmatch(_RULE, text_in(cell)) for cell in second.filled)
         if not units and len(words) < 2:
             return False
@@ -222,51 +202,9 @@ class Layout:
         return True
 
     def _join(self, top: Row, second: Row) -> bool:
-        self.headers = _joined(self.headers, second)
+        self.headers = joined_names(self.headers, second)
         self.notes.append(f"The names join {self.unit}s {top.line} and {second.line}.")
         return True
-
-
-def _is_truth(cell: Cell) -> bool:
-    return str(cell).isalpha() and is_value(cell)
-
-
-def _is_grouped(top: Row, second: Row) -> bool:
-    """Whether a name stands over several columns, by being repeated or by gaps after it."""
-    pairs = list(zip(top.cells, second.cells, strict=False))
-    return any(a == "" != b for a, b in pairs[1:]) or len(set(top.filled)) < len(top.filled)
-
-
-def _joined(headers: Sequence[str], second: Row) -> list[str]:
-    groups: Iterable[str] = itertools.accumulate(headers, lambda left, header: header or left)
-    parts = itertools.zip_longest(groups, map(text_in, second.cells), headers, fillvalue="")
-    return [f"{group} {part}".strip() if part else own for group, part, own in parts]
-
-
-def _are_units(words: Sequence[str]) -> bool:
-    words = [word for word in words if word != "-"]
-    return 2 * sum(bool(re.fullmatch(_UNIT, word[:60])) for word in words) > len(words)
-
-
-def _run_of(cells: Sequence[Cell]) -> str | None:
-    """What these values count, if they run across as the names of a wide table do."""
-    numbers = [reading.first or 0.0 for reading in map(number_in, cells) if reading]
-    if not numbers:
-        return "dates" if len(cells) > 2 else None
-    steps = {b - a for a, b in itertools.pairwise(numbers)}
-    if 0 not in steps and all(1800 <= number <= 2100 and number % 1 == 0 for number in numbers):
-        return "years"
-    return "places" if steps == {1} and len(numbers) > 2 and numbers[0] in (0, 1) else None
-
-
-def filled_rows(rows: Iterable[tuple[int, Sequence[Cell]]]) -> Iterator[Row]:
-    apart = False
-    for line, cells in rows:
-        if cells.count("") < len(cells):
-            yield Row(line, cells, apart)
-            apart = False
-        else:
-            apart = True
 
 
 def may_start_footer(label: str) -> bool:

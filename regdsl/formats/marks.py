@@ -12,8 +12,11 @@ TEXT_COLUMN = "Text column"  # with a number after it; it holds the column's nam
 ROWS = "Rows written"
 
 _BARE_VALUES = {"NA", "NAN", "NULL", "TRUE", "FALSE"}  # beside quoted words, these may be a first row of data
-_NUMBER = r"[\d.]*([eE][-+]?\d+)?\**$"
+_NUMBER = r"[\d.]*([eE][-+]?\d+)?\**$"  # such as -1e-5, or -0.72** in a table
+# After any apostrophes: an = sign; or else + - or @, and then something to work on and an operator or a bracket.
 _FORMULA = rf"(?s)'*\s*(=|[-+@](?!{_NUMBER})(?=.*\w).*[-+*/^&(|!=])"
+_NAME = r'("?)(?!\d)\w+\1'  # bare or in quotes
+_QUOTED_CELL = r'"(?:(?P<zero_led>0\d+)"(?!")|[^"]*(?:""[^"]*)*")'
 
 
 def inert(text: str) -> str:
@@ -37,10 +40,11 @@ def with_real_code(rows: bytes) -> bytes:
 
 
 def has_real_code(rows: bytes) -> bool:
-    return REAL_CODE in rows and bool(re.search(_whole_cell(REAL_CODE), rows))
+    return bool(re.search(_whole_cell(REAL_CODE), rows))
 
 
 def _whole_cell(cell: bytes) -> bytes:
+    """A pattern for it between delimiters. Looking behind only after a match keeps the search quick."""
     return rb"%b(?<![^,\t\n]%b)(?![^,\t\r\n])" % (cell, cell)
 
 
@@ -52,13 +56,13 @@ def quoted_names(lines: Sequence[str], delimiter: str) -> list[str] | None:
     says only that the other lines are all data.
     """
     names, body = lines[0].rstrip().split(delimiter) if lines else [], "".join(lines[1:])
-    if '"' not in body or not all(re.fullmatch(r'("?)(?!\d)\w+\1', name) for name in names):
+    if '"' not in body or not all(re.fullmatch(_NAME, name) for name in names):
         return None
     quoted, bare = [j for j, name in enumerate(names) if name[0] == '"'], [name for name in names if name[0] != '"']
     if bare and ({name.upper() for name in bare} <= _BARE_VALUES or not (quoted or len(names) == 1)):
         return None
     zero, other = "\0z", "\0q"  # what each quoted cell becomes
-    body = re.sub(r'"(?:(0\d+)"(?!")|[^"]*(?:""[^"]*)*")', lambda cell: zero if cell[1] else other, body)
+    body = re.sub(_QUOTED_CELL, lambda cell: zero if cell["zero_led"] else other, body)
     rows = [row for line in body.split("\n") if len(row := line.split(delimiter)) == len(names)]
     columns = [{row[j] for row in rows} for j in quoted or [0]]
     marked = all(cells <= {zero, other, ""} and (bare or zero in cells) for cells in columns)

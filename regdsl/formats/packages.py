@@ -30,9 +30,8 @@ def read_package(path: Path, choices: Choices) -> Table:
         data, about = _READERS[choices.format or ""](file, encoding=choices.encoding, output_format="dict")
     labelled = [name for name in data if name in about.variable_value_labels]
     notes = [f"The labelled values in {listed(labelled)} keep their codes."] if labelled else []
-    return Table(
-        list(data), [_column(values) for values in data.values()], notes, keeps_code=about.file_label == KEEPS_CODE
-    )
+    columns = [_column(values) for values in data.values()]
+    return Table(list(data), columns, notes, keeps_code=lambda: about.file_label == KEEPS_CODE)
 
 
 def _column(values: Sequence[Any]) -> Column:

@@ -32,7 +32,8 @@ def read_parquet(source: Path | IO[bytes], choices: Choices | None = None) -> Ta
         raise Error("it is damaged: a column has lost some of its rows", "write it again")
     skipped = [name for name, column in found if column is None]
     notes = [f"Skipped {listed(skipped)}: only numbers, dates and text are read."] if skipped else []
-    return Table([name for name, _ in usable], [column for _, column in usable], notes, keeps_code=keeps_code(schema))
+    headers, columns = [name for name, _ in usable], [column for _, column in usable]
+    return Table(headers, columns, notes, keeps_code=lambda: keeps_code(schema))
 
 
 def _columns(table: pa.Table) -> list[tuple[str, Column | None]]:

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 import os
 import threading
 import uuid
 from collections import OrderedDict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -42,19 +44,20 @@ class ParquetFile(NamedTuple):
         if ParquetFile.at(self.path) != self:
             raise Error(f"{self.path.name} has changed since it was imported", "IMPORT it again")
 
-    def damaged(self, problem: Exception) -> Error:
-        self.check()
-        return Error(
-            f"{self.path.name} is not a sound Parquet file ({str(problem)[:100]})", "OnDisk reads only Parquet"
-        )
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        try:
+            yield
+        except (pa.ArrowException, OSError, UnicodeError) as problem:
+            self.check()
+            message = f"{self.path.name} is not a sound Parquet file ({str(problem)[:100]})"
+            raise Error(message, "OnDisk reads only Parquet") from None
 
 
 @functools.lru_cache(maxsize=16)
 def metadata(file: ParquetFile) -> pq.FileMetaData:
-    try:
-        return pq.read_metadata(file.path)
-    except (pa.ArrowException, OSError) as problem:
-        raise file.damaged(problem) from None
+    with file.reading(), pq.ParquetFile(file.path) as opened:
+        return opened.metadata
 
 
 class RowGroup(NamedTuple):
@@ -62,16 +65,32 @@ class RowGroup(NamedTuple):
     number: int
     rows: int
 
+    def probe(self) -> None:
+        """Reads the first row, since Arrow reports damaged statistics here but ends the process on them in `bounds`."""
+        with self._opened(buffer_size=2**16, pre_buffer=False) as opened:
+            next(opened.iter_batches(1, [self.number], use_threads=False), None)
+
+    def bounds(self, field: str) -> tuple[float, float]:
+        """By the file's own statistics."""
+        about = metadata(self.file).row_group(self.number)
+        with self.file.reading():
+            for chunk in map(about.column, range(about.num_columns)):
+                if chunk.path_in_schema == field and chunk.is_stats_set and chunk.statistics.has_min_max:
+                    return chunk.statistics.min, chunk.statistics.max
+        return -math.inf, math.inf
+
     def decoded(self, field: str, as_text: bool = False) -> Column | None:
         """None for a type that has no place among numbers, dates and text."""
         require_memory(3 * self.rows, f"a row group of {self.file.path.name}", "write it with smaller row groups")
-        try:
-            with pq.ParquetFile(self.file.path, metadata=metadata(self.file)) as opened:
-                cells = opened.read_row_group(self.number, [field], use_threads=False).column(0)
-        except (pa.ArrowException, OSError) as problem:
-            raise self.file.damaged(problem) from None
-        self.file.check()
-        return column_from(cells.cast(pa.string()) if as_text and pa.types.is_integer(cells.type) else cells)
+        with self._opened() as opened:
+            cells = opened.read_row_group(self.number, [field], use_threads=False).column(0)
+            self.file.check()
+            return column_from(cells.cast(pa.string()) if as_text and pa.types.is_integer(cells.type) else cells)
+
+    @contextmanager
+    def _opened(self, **options: Any) -> Iterator[pq.ParquetFile]:
+        with self.file.reading(), pq.ParquetFile(self.file.path, metadata=metadata(self.file), **options) as opened:
+            yield opened
 
 
 class DiskColumn(Column):

@@ -7,7 +7,8 @@ from typing import BinaryIO
 from regdsl.errors import Error
 from regdsl.formats.decoding import decode, encoding_of
 from regdsl.formats.delimited import Dialect, lines_of
-from regdsl.formats.layout import HEAD, Layout, filled_rows
+from regdsl.formats.headers import filled_rows
+from regdsl.formats.layout import HEAD, Layout
 from regdsl.formats.table import Cells, Choices
 
 _TAIL = 2**16  # bytes

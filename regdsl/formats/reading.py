@@ -48,7 +48,7 @@ def read_data(path: Path, choices: Choices = Choices()) -> Loaded:  # noqa: B008
                 option = choice.title().replace("_", "")
                 raise Error(f"{option} has no meaning in {_TITLES.get(form, 'SAS')} files", "leave it out")
         table = _read_delimited(path, choices) if form == "csv" else _read_binary(path, choices._replace(format=form))
-        if not table.columns or (isinstance(table.columns[0], Column) and not len(table.columns[0])):
+        if any(isinstance(column, Column) and not len(column) for column in table.columns):
             raise Error("it holds no data")
         columns, notes = converted(table, choices)
     total = len(next(iter(columns.values())))

@@ -32,6 +32,8 @@ def survey(paths: Sequence[Path], choices: Choices) -> Loaded:
         for number in range(metadata(file).num_row_groups)
         if (rows := metadata(file).row_group(number).num_rows)
     ]
+    for group in groups:
+        group.probe()
     source = paths[0].name if len(paths) == 1 else counted(len(paths), "file")
     columns: dict[str, Column] = {}
     notes: list[str] = []
@@ -113,12 +115,8 @@ def _column(
 def _doubtful(groups: Sequence[RowGroup], field: str) -> Iterator[tuple[RowGroup, Column]]:
     """The row groups whose own statistics do not rule out -999 and ids too long for a number."""
     for group in groups:
-        about = metadata(group.file).row_group(group.number)
-        found = next(
-            (about.column(j) for j in range(about.num_columns) if about.column(j).path_in_schema == field), None
-        )
-        known = found is not None and found.is_stats_set and found.statistics.has_min_max
-        if not (known and found.statistics.min > MISSING_CODE and found.statistics.max < LARGEST_WHOLE):  # type: ignore[union-attr]
+        low, high = group.bounds(field)
+        if not (low > MISSING_CODE and high < LARGEST_WHOLE):
             column = group.decoded(field)
             assert column is not None
             yield group, column

@@ -7,7 +7,7 @@ import numpy as np
 
 from regdsl.arrays import Integers, Where
 from regdsl.columns import Column
-from regdsl.formats.cells import Cell, text_in
+from regdsl.formats.cells import Cell, is_missing, is_value, text_in
 from regdsl.formats.names import name_of
 
 _GOLDEN = (5**0.5 - 1) / 2
@@ -35,6 +35,9 @@ class Choices(NamedTuple):
 
     def is_text(self, header: str) -> bool:
         return name_of(header).casefold() in self.with_text(self.text).known_text
+
+    def is_word(self, cell: Cell) -> bool:
+        return not (is_missing(cell) or is_value(cell) or text_in(cell).casefold() in self.marks)
 
     @property
     def marks(self) -> set[str]:
@@ -74,4 +77,4 @@ class Table(NamedTuple):
     sheet: str | None = None
     parsed: Mapping[str, Cells] = {}  # the first cells of the columns that the reader has typed itself
     texts: Sequence[str] = ()  # the headers of the columns that the file marks as text
-    keeps_code: bool = False  # the file says that -999 is a number
+    keeps_code: Callable[[], bool] = lambda: False  # whether the file says that -999 is a number

@@ -38,7 +38,7 @@ def read_workbook(path: Path, choices: Choices) -> Table:
         raise Error(f"in the sheet {name}, {error.message}", error.hint or _choose(others)) from None
     notes = [f"It also has the sheet{'s' * (len(others) > 1)} {listed(others)}; Sheet = chooses one."] if others else []
     return table._replace(
-        sheet=name, notes=[*notes, *table.notes], texts=texts, keeps_code=marks.KEEPS_CODE in properties
+        sheet=name, notes=[*notes, *table.notes], texts=texts, keeps_code=lambda: marks.KEEPS_CODE in properties
     )
 
 

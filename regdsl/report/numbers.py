@@ -37,9 +37,9 @@ def short(value: float) -> str:
 def p_value(value: float) -> str:
     if math.isnan(value):
         return ""
-    return (
-        "<1e-300" if value < 1e-300 else f"{value:.2e}" if value < 1e-3 else f"{value:.{max(4, 2 - _exponent(value))}f}"
-    )
+    if value < 1e-3:
+        return "<1e-300" if value < 1e-300 else f"{value:.2e}"
+    return f"{value:.{max(4, 2 - _exponent(value))}f}"
 
 
 def stars(p: float) -> str:

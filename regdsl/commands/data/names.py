@@ -85,11 +85,14 @@ def reset(session: Session, given: Statement) -> None:
 def list_rows(session: Session, given: Statement) -> None:
     """Print variables over the current sample."""
     chosen = terms.resolve(session.scope(), [node for clause in given.body for node in clause])
-    for term in chosen:
-        if term.category and len(term.factors) > 1:
-            raise Error(f"{term.label} stands for several columns", "list its variables instead")
-    sample = session.workspace.sample
-    session.show(lambda: [listing(sample, [(term.label, term.series) for term in chosen])])
+    sample, columns = session.workspace.sample, [(term.label, single_column(term)) for term in chosen]
+    session.show(lambda: [listing(sample, columns)])
+
+
+def single_column(term: terms.Term) -> Series:
+    if term.category and len(term.factors) > 1:
+        raise Error(f"{term.label} stands for several columns", "list its variables instead")
+    return term.series
 
 
 def listing(sample: Sample, columns: Sequence[tuple[str, Series]], title: str = "") -> Item:

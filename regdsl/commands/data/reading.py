@@ -67,7 +67,7 @@ def read(session: Session, given: Statement) -> None:
         _refuse(given, _NEED_A_HEADER)
         with reading(path.name):
             lines = pieces_of(with_plain_ends(decode(data := path.read_bytes(), choices.encoding)))
-            loaded = _free(session, given, lines, names, count, most, has_real_code(data))._replace(source=path.name)
+            loaded = _free(session, given, lines, names, count, most, data)._replace(source=path.name)
     else:
         loaded = _cut(given, read_data(path, choices), names, count, most)
     if most and loaded.total < most:
@@ -108,10 +108,10 @@ def _free(
     names: Sequence[str],
     count: int | None,
     most: int | None,
-    keeps_code: bool = False,
+    data: bytes = b"",
 ) -> Loaded:
     names, notes = _first_names(given, names, count)
-    table = free_table(lines, names, most)._replace(keeps_code=keeps_code)
+    table = free_table(lines, names, most)._replace(keeps_code=lambda: has_real_code(data))
     columns, more = converted(table, choices_of(session, given))
     return Loaded(columns, len(next(iter(columns.values()))), "the script", [*more, *notes])
 

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from regdsl.arrays import Mask, Vector
-from regdsl.columns import MISSING_CODE, Column, Series, codes_of, positions, row_numbers
-from regdsl.commands.data.names import GROUP
+from regdsl.columns import MISSING_CODE, Column, codes_of, positions, row_numbers
+from regdsl.commands.data.names import GROUP, single_column
 from regdsl.engine.ordering import stable_order
 from regdsl.errors import Error, counted
 from regdsl.runtime import terms
@@ -32,12 +32,6 @@ def variables_in(workspace: Workspace, nodes: Sequence[Node]) -> list[Variable]:
             raise Error(f"{text_of(node)} is not a variable of the data", "CREATE one from it first", node.span)
         found[variable.key] = variable
     return list(found.values())
-
-
-def single_column(term: terms.Term) -> Series:
-    if term.category and len(term.factors) > 1:
-        raise Error(f"{term.label} stands for several columns", "list its variables instead")
-    return term.series
 
 
 def _is_rule(clause: Sequence[Any]) -> bool:

@@ -1,5 +1,7 @@
 """The commands that choose the current sample."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from regdsl.errors import Error
@@ -11,6 +13,7 @@ from regdsl.runtime.options import EXPRESSION, FLAG, NUMBER, Body, Option, many
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.sample import Sample
 from regdsl.runtime.session import Session
+from regdsl.runtime.workspace import Workspace
 from regdsl.syntax.nodes import Name, Node
 
 GROUP = "The sample"
@@ -46,12 +49,16 @@ def sample(session: Session, given: Statement) -> None:
     if not any(workspace.variables()):
         require_memory(total := max(last for _, last in ranges), f"each variable of {total:,} rows")
         workspace.total = max(workspace.total, total)
+    select_ranges(workspace, [(first - 1, last) for first, last in ranges])
+
+
+def select_ranges(workspace: Workspace, ranges: Sequence[tuple[int, int]]) -> None:
     if len(ranges) == 1:
-        workspace.select(workspace.stretch(ranges[0][0] - 1, ranges[0][1]))
+        workspace.select(workspace.stretch(*ranges[0]))
         return
     chosen = np.zeros(workspace.total, dtype=bool)
-    for first, last in ranges:
-        chosen[first - 1 : last] = True
+    for start, stop in ranges:
+        chosen[start:stop] = True
     workspace.select(Sample.of_mask(chosen))
 
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from regdsl.columns import Column, Series
 from regdsl.commands.data.importing import FILE, FORMAT, GROUP
-from regdsl.commands.data.reshaping import single_column
+from regdsl.commands.data.names import single_column
 from regdsl.errors import Error, counted, listed
 from regdsl.formats.names import valid_names
 from regdsl.memory import require_memory

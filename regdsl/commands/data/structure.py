@@ -3,7 +3,7 @@
 import numpy as np
 
 from regdsl.columns import Column, row_numbers
-from regdsl.commands.data.sampling import GROUP
+from regdsl.commands.data.sampling import GROUP, select_ranges
 from regdsl.engine.ordering import dense_ranks
 from regdsl.errors import Error, counted
 from regdsl.memory import require_memory
@@ -54,10 +54,7 @@ def period(session: Session, given: Statement) -> None:
             span = f"{calendar.label(0)} to {calendar.label(workspace.total - 1)}"
             raise Error(f"{phrase.span.text} goes outside the data, which run from {span}", None, phrase.span)
         ranges.append((first, last + 1))
-    if len(ranges) == 1:
-        workspace.select(workspace.stretch(*ranges[0]))
-    else:
-        workspace.select(Sample(np.unique(np.concatenate([np.arange(*each) for each in ranges]))))
+    select_ranges(workspace, ranges)
 
 
 @command(

@@ -213,9 +213,7 @@ def scatter_matrix(session: Session, given: Statement) -> None:
             marks: list[Mark] = [Points(values[j][g], values[i][g], part.name, g) for g, part in enumerate(groups)]
             if i == j:
                 whole = np.concatenate(values[i])
-                edges = np.unique(
-                    np.linspace(whole.min(), whole.max(), 13)
-                )  # on the scale of the column's other panels
+                edges = np.unique(np.linspace(whole.min(), whole.max(), 13))  # on the scale of the other panels
                 marks = [histogram_bars(whole, edges if len(edges) > 1 else None)._replace(group=7 if by else 0)]
             panels.append(Panel(marks, axis_of([across]), axis_of([up]), grid="Grid" in given))
     show_figure(session, given, Figure(panels, title_of(session, given), len(chosen), matrix=True))
