@@ -180,7 +180,7 @@ def test_a_loop_copies_a_large_matrix_once(reg):
 
 
 def test_weighted_products_need_only_blocks(monkeypatch):
-    monkeypatch.setattr("regdsl.engine.blocks.threads", map)  # one block at a time, whatever the machine
+    monkeypatch.setattr("regdsl.engine.blocks.in_order", map)  # one block at a time, whatever the machine
     reg = regdsl.Interpreter()
     reg.run("SAMPLE ; 1-1000000 $ CREATE ; t = Trn(1,1) ; w = 1/t $ NAMELIST ; X = One,t,t^2 $ MATRIX ; A = X'1 $")
     assert _peak(reg, "MATRIX ; A = X'[w]X $") < 4e6  # half of one column

@@ -7,16 +7,15 @@ from __future__ import annotations
 
 import functools
 import itertools
-import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from regdsl import progress
 from regdsl.arrays import Integers, Matrix, Vector
+from regdsl.threads import in_order
 
 T = TypeVar("T")
 Step = Callable[[int, int], T]  # computes on rows start..stop; a `partial` of a plain function, so that it pickles
@@ -78,12 +77,13 @@ class Rows(NamedTuple):
             return step(0, self.size)
         cuts = self._cuts(width)
         partitions = [cuts[i : i + _BLOCKS_PER_PARTITION + 1] for i in range(0, len(cuts) - 1, _BLOCKS_PER_PARTITION)]
-        if len(partitions) == 1:
-            with one_blas_thread():
-                return _reduce_partition(step, combine, cuts)
-        results = (self.workers or threads)(functools.partial(_reduce_partition, step, combine), partitions)
-        with progress.task("Computing", len(partitions)) as advance:
-            return functools.reduce(combine, (advance(1) or result for result in results))
+        work = functools.partial(_reduce_partition, step, combine)
+        with one_blas_thread():
+            if len(partitions) == 1:
+                return work(cuts)
+            with progress.task("Computing", len(partitions)) as advance:
+                results = (self.workers or in_order)(work, partitions)
+                return functools.reduce(combine, (advance(1) or result for result in results))
 
     def collect(self, step: Step[Vector], width: int) -> Vector:
         """Join what `step` gives for each block, along the last axis."""
@@ -110,25 +110,6 @@ def gather(columns: Sequence[Readable], start: int, stop: int, shift: Vector | N
         else:
             np.subtract(column.read(start, stop), shift[j], out=block[j])
     return block
-
-
-def threads(work: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
-    """Like `map`, on every core. It runs only a little ahead, so finished results do not pile up."""
-    from concurrent.futures import Future, ThreadPoolExecutor
-
-    count = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    with one_blas_thread():
-        pool = ThreadPoolExecutor(count)
-        running: deque[Future[T]] = deque()
-        try:
-            for item in items:
-                running.append(pool.submit(work, item))
-                if len(running) > count:
-                    yield running.popleft().result()
-            while running:
-                yield running.popleft().result()
-        finally:
-            pool.shutdown(wait=not running, cancel_futures=True)  # Ctrl-C need not wait for a partition
 
 
 class _OneBlasThread:

@@ -117,12 +117,6 @@ def orthonormalise(compressed: Compressed) -> Basis:
     return Basis(kept, dependences, place, centre, whiten, spans_constant)
 
 
-def block_root(lines: Matrix) -> Matrix:
-    """A triangle with the cross products of these lines: by Cholesky while that loses few digits, else by QR."""
-    root, _, _ = _cholesky(np.dot(lines, lines.T))
-    return triangle(lines.T) if root is None else root
-
-
 def _shifted_products(rows: Rows, lines: Sequence[Readable], weights: Readable | None) -> tuple[Vector, Matrix]:
     """A value of each column's own centres it well enough, and leaves one that never varies exactly zero."""
     if weights is None and rows.size * len(lines) < _FEW_CELLS:  # reading twice would be most of the work

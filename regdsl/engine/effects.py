@@ -10,9 +10,10 @@ import scipy
 
 from regdsl.arrays import Integers, Mask, Vector
 from regdsl.engine.blends import Sparse
-from regdsl.engine.blocks import Readable, Rows, Stored, threads
+from regdsl.engine.blocks import Readable, Rows, Stored
 from regdsl.engine.groups import Grouping
 from regdsl.engine.ordering import dense_ranks
+from regdsl.threads import in_order
 
 _FEW_ROWS = 50_000  # too few to repay the start of threads
 
@@ -46,7 +47,7 @@ def as_grouping(effects: Effects) -> Grouping:
 
 def at_once(rows: Rows, jobs: Sequence[Callable[[], Any]]) -> list[Any]:
     """The results of jobs that each run over all the rows."""
-    return list((map if rows.size < _FEW_ROWS else threads)(lambda job: job(), jobs))
+    return list((map if rows.size < _FEW_ROWS else in_order)(lambda job: job(), jobs))
 
 
 def crosstab(a: Effects, b: Effects, weights: Readable | None, merged: bool = True) -> Sparse:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator, Sequence
-from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
@@ -72,6 +71,8 @@ def _values(first: float, last: float, step: float, count: int) -> Iterator[floa
     if first % 1 == 0 and step % 1 == 0:
         yield from (first + k * step for k in range(count))
         return
+    from decimal import Decimal
+
     for k in range(count):  # in decimals, three steps of .1 come to .3
         value = float(Decimal(repr(first)) + k * Decimal(repr(step)))
         yield last if abs(value - last) <= _SLACK * abs(step) else value
