@@ -1,5 +1,6 @@
 """The delta method: errors and Wald statistics of functions of a fit's parameters, from their gradients."""
 
+import functools
 import math
 from typing import Any
 
@@ -25,8 +26,7 @@ class Delta:
         factors = source.factors(source) if isinstance(source, Fit) and source.factors else None
         self._hold(*factors or (np.eye(len(cov)), cov))
         self.negative = cov.diagonal() < 0
-        agree = np.isclose(np.vecdot(self.spread, self.root), cov.diagonal(), rtol=1e-6, atol=0)
-        if factors and not (agree | self.negative).all():
+        if factors and not self._makes(cov):
             self._hold(np.eye(len(cov)), cov)  # the fit has had its covariance replaced
 
     def _hold(self, root: Matrix, middle: Matrix) -> None:
@@ -37,8 +37,17 @@ class Delta:
             root.compress(used, axis=1) * units,
             middle[np.ix_(used, used)] / np.outer(units, units),
         )
-        self.spread = product(self.root, self.middle)
         self.unknown = root[:, ~np.isfinite(variances)].any(axis=1)  # such as a parameter on its boundary
+
+    def _makes(self, cov: Matrix) -> bool:
+        """Whether A M A' is this covariance, as judged by the row sums of their correlations."""
+        scale = np.where(cov.diagonal() > 0, cov.diagonal(), np.inf) ** -0.5
+        return np.allclose(self.root @ (self.middle @ (scale @ self.root)) * scale, cov @ scale * scale, 1e-6, 1e-6)
+
+    @functools.cached_property
+    def spread(self) -> Matrix:
+        """A M, for gradients that are nearly all zeros."""
+        return product(self.root, self.middle)
 
     def errors(self, gradients: Matrix) -> Vector:
         """One for each row of gradients."""
