@@ -135,6 +135,13 @@ def test_an_outlier_is_not_separation():
         assert estimates(fitted(name, data=data)) == same(estimates(fitted(name, data=DATA[1:])))
 
 
+@pytest.mark.parametrize(("far", "time"), [(-600, 0.5), (600, 1e4)])
+def test_an_outlier_that_ends_first_or_last_tells_cox_nothing(far, time):
+    data = DATA.copy()
+    data.loc[0, ["a", "time", "done"]] = far, time, 1
+    assert estimates(fitted("cox", data=data)) == same(estimates(fitted("cox", data=DATA[1:])))
+
+
 @pytest.mark.parametrize(
     ("script", "message"),
     [

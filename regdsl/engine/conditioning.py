@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.compression import Basis, Compressed, orthonormalise
+from regdsl.engine.compression import MOST_INFLATION, Basis, Compressed, orthonormalise
 from regdsl.engine.coordinates import Working
 from regdsl.engine.groups import Grouping
 from regdsl.engine.indicators import Family
@@ -54,6 +54,19 @@ class Conditioning(NamedTuple):
 
 def conditioning(compressed: Compressed, head: Matrix, family: Family | None = None) -> Conditioning:
     """`head` is a few of the rows: unlike the mean, their median is not carried away by one outlier."""
+    whole = _of_all(compressed, head)
+    if family is not None:
+        return _with_category(whole, compressed, head, family)
+    kept, spreads = whole.basis.kept, whole.working.spreads
+    if 0 < len(kept) < len(spreads):  # those that are kept may be well conditioned
+        inflation = np.square(whole.basis.whiten * spreads[kept, None] * compressed.scale).sum(axis=1).max()
+        if inflation < MOST_INFLATION:
+            own = _of_all(compressed.take(kept)._replace(inflation=inflation), head[kept])
+            return whole._replace(working=_among(whole, own.working, kept), centre=own.centre, whiten=own.whiten)
+    return whole
+
+
+def _of_all(compressed: Compressed, head: Matrix) -> Conditioning:
     basis, scale, count = orthonormalise(compressed), compressed.scale, compressed.root.shape[1]
     kept, constant = basis.kept, basis.constant
     # Columns that are well conditioned already are only centred, which saves a product in every pass.
@@ -72,27 +85,32 @@ def conditioning(compressed: Compressed, head: Matrix, family: Family | None = N
         to_natural[kept] = forth
         centred = compressed.root[:, kept] - np.outer(np.eye(len(compressed.root), 1) * scale, centre)
         working = Working(to_natural, (centred @ whiten).T @ compressed.root / scale**2, np.ones(len(kept)), spreads)
-    whole = Conditioning(basis, compressed.means, working, kept, centre, whiten)
-    return whole if family is None else _with_category(whole, compressed, head, family)
+    return Conditioning(basis, compressed.means, working, kept, centre, whiten)
+
+
+def _among(whole: Conditioning, working: Working, places: list[int]) -> Working:
+    """Other working coefficients, of the columns at these places. An omitted column is a combination of those."""
+    to_natural, from_natural, _, spreads = whole.working
+    forth, back = np.zeros_like(to_natural), np.zeros_like(from_natural)
+    forth[places], back[:, places] = working.to_natural, working.from_natural
+    omitted = sorted(set(range(len(spreads))) - set(places))
+    back[:, omitted] = back @ (to_natural @ from_natural[:, omitted])
+    return Working(forth, back, working.units, spreads)
 
 
 def _with_category(whole: Conditioning, compressed: Compressed, head: Matrix, family: Family) -> Conditioning:
     """Only the other columns are conditioned, unless that would cost digits that matter."""
-    kept, (to_natural, from_natural, _, spreads) = whole.basis.kept, whole.working
+    kept = whole.basis.kept
     chosen = np.flatnonzero(np.isin(family.places, kept))
     dense = sorted(set(family.others) & set(kept))
     dense = dense or [int(family.places[chosen[0]])]  # there is always a dense part
     chosen = chosen[family.places[chosen] != dense[0]]
-    places, own = family.places[chosen].tolist(), conditioning(compressed.take(dense), head[dense])
+    places, own = family.places[chosen].tolist(), _of_all(compressed.take(dense), head[dense])
     joined = Working.joined([own.working, Working.plain(np.sqrt(whole.means[places]))])
-    forth, back = np.zeros_like(to_natural), np.zeros_like(from_natural)
-    forth[dense + places], back[:, dense + places] = joined.to_natural, joined.from_natural
-    omitted = sorted(set(range(len(spreads))) - set(kept))
-    back[:, omitted] = back @ (to_natural @ from_natural[:, omitted])
     root = whole.basis.uncentred(whole.basis.whiten)  # of the least-squares covariance of the kept columns
     of_dense, of_indicators = (root[np.searchsorted(kept, part)] for part in (dense, places))
     root = np.vstack([own.working.from_natural @ of_dense, of_indicators])
     if (np.vecdot(root, root) * np.square(joined.units * compressed.scale)).max() > _MOST_INFLATION:
         return whole
-    working, category = Working(forth, back, joined.units, spreads), Category(family.groups, chosen, places)
+    working, category = _among(whole, joined, dense + places), Category(family.groups, chosen, places)
     return Conditioning(whole.basis, whole.means, working, dense, own.centre, own.whiten, category)

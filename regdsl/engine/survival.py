@@ -12,6 +12,7 @@ import numpy as np
 from regdsl.arrays import Integers, Matrix, Vector
 from regdsl.engine.blocks import Rows
 from regdsl.engine.optimiser import Objective, Point
+from regdsl.engine.ordering import stable_order
 from regdsl.engine.regressors import Block, Regressors, Stacked, dense_lines, index_of, products, scaled, summed
 from regdsl.memory import require_memory
 
@@ -30,7 +31,7 @@ class Spells(NamedTuple):
 
 
 def spells(time: Vector, done: Vector, weights: Vector | None) -> Spells:
-    order = np.argsort(-time)
+    order = stable_order([-time])
     time, weights = time.take(order), np.ones(len(time)) if weights is None else weights.take(order)
     events, lasts = done.take(order) * weights, np.flatnonzero(np.append(time[1:] != time[:-1], True))
     deaths = events if len(lasts) == len(time) else np.add.reduceat(events, np.append(0, lasts[:-1] + 1))
@@ -72,11 +73,11 @@ def risks_of(found: Spells, index: Vector) -> Risks:
     return Risks(risk, totals, _since(found, found.deaths / totals), float(loglik))
 
 
-def _since(found: Spells, values: Vector) -> Vector:
+def _since(found: Spells, values: Vector, add: np.ufunc = np.add) -> Vector:
     """For each spell, the total of a value over the event times at which it was at risk."""
     jumps = np.zeros(len(found.order))
     jumps[found.ends] = values
-    return np.cumsum(jumps[::-1])[::-1]
+    return add.accumulate(jumps[::-1])[::-1]
 
 
 class _Curvature(NamedTuple):
@@ -114,7 +115,8 @@ class Cox:
         gradient = self.rows.reduce(partial(self._gradient, residuals), dense_lines(self.regressors, len(params)))
         if not exact:
             return Point(risks.loglik, gradient)
-        pulls = 2 * risks.risk * _since(self.spells, self.spells.deaths / risks.totals**2)
+        reach = _since(self.spells, np.sqrt(self.spells.deaths) / risks.totals, np.hypot)  # its square might overflow
+        pulls = 2 * (risks.risk * reach) * reach
         hessian = self.rows.reduce(partial(self._curvature, risks, pulls), 2 * len(params), _Curvature.joined).hessian
         return Point(risks.loglik, gradient, (hessian + hessian.T) / 2)
 

@@ -31,6 +31,7 @@ class Units(NamedTuple):
     starts: Integers | None = None  # where each unit begins among them; None if each is one row
     ids: Sequence[str] = ()  # the variables that name groups within the units, and so need new values
     holds_panel: bool = False  # whether each group of the declared panel lies within one unit
+    are_all: bool = False  # the rows are all those of the data, in order
 
     @property
     def size(self) -> int:
@@ -40,7 +41,7 @@ class Units(NamedTuple):
         """The rows of a new sample, and which of the drawn units each belongs to."""
         chosen, owners = random.integers(self.size, size=self.size), np.arange(self.size)
         if self.starts is None:
-            return self.rows[chosen], owners
+            return chosen if self.are_all else self.rows[chosen], owners
         sizes = np.diff(self.starts, append=len(self.rows))[chosen]
         owners = np.repeat(owners, sizes)
         return self.rows[np.arange(len(owners)) + (self.starts[chosen] + sizes - np.cumsum(sizes))[owners]], owners
@@ -52,7 +53,7 @@ def units_of(workspace: Workspace, group: Series | None, ids: Sequence[Series]) 
     require_column(sample.size)
     rows = row_numbers(sample.where)
     if group is None:
-        return Units(rows)
+        return Units(rows, are_all=sample.covers(workspace.total))
     order = np.argsort(values := sample.values(group), kind="stable")
     rows, values = rows[order], values[order]
     panel = workspace.panel

@@ -186,7 +186,7 @@ def _rows(
     time, *rest = lhs_terms(session, given, (1, 2), "it takes the time, and then whether the spell is completed")
     status = rest[0] if rest else Term("One", (Factor("One", ONE),))
     used = estimation(session, given, [time.series, status.series, *needed])
-    require(given, used, formula("d # 0 & d # 1", d=status.series), f"{status.label} is neither 0 nor 1")
+    require(given, used, formula("d*(d - 1)", d=status.series), f"{status.label} is neither 0 nor 1")
     if levels:
         hint = "with no Model the time is in levels; for its logarithm, give a Model such as Weibull"
         require(given, used, apply("<", time.series, 0.0), f"{time.label} is negative", hint)

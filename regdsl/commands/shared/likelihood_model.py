@@ -76,7 +76,7 @@ def solve(model: Model, settings: Settings = Settings(), unconverged: bool = Fal
             maximum = maximise(objective, free, settings if leading else settings._replace(most=_OTHER_STARTS_GET))
             if not (maximum.converged or unconverged):
                 raise NoMaximumError("stuck", maximum.params, maximum.params - free)
-            if leading or (maximum.converged and maximum.loglik > height + _SAME_HEIGHT):
+            if leading or (maximum.converged and maximum.loglik - 1e-9 * abs(maximum.loglik) > height):
                 best, height = maximum, maximum.loglik
         except NoMaximumError as failure:
             if leading:  # only a maximum that is higher than where it failed can stand in for it
