@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, Protocol, TypeVar
@@ -125,7 +126,7 @@ class _OneBlasThread:
     def __enter__(self) -> None:
         with self._lock:
             if not self._inside:
-                self._limit = _blas().limit(limits=1, user_api="blas")
+                self._limit = _blas("scipy.linalg" in sys.modules).limit(limits=1, user_api="blas")
             self._inside += 1
 
     def __exit__(self, *problem: object) -> None:
@@ -139,7 +140,8 @@ one_blas_thread = functools.cache(_OneBlasThread)
 
 
 @functools.cache
-def _blas() -> Any:
+def _blas(with_scipy: bool) -> Any:
+    """The libraries that are loaded. SciPy brings one of its own, so they are looked for again once it has come."""
     from threadpoolctl import ThreadpoolController
 
     return ThreadpoolController()
