@@ -120,13 +120,22 @@ def test_weak_instruments_are_called_so(model, cause):
     assert cause in text
 
 
-def test_a_panel_is_absorbed_and_the_report_says_what_dividing_by_n_costs():
+def test_a_panel_is_absorbed():
     frame, model = simulated(), "2SLS ; Lhs = y ; Rhs = One,x,p ; Inst = One,x,z1,z2"
     reg, absorbed = (run(frame, f"{model} ; {each} $") for each in ("Panel ; Str = g ; Fixed", "Absorb = g ; Dfc"))
-    same(reg, absorbed["b"].ravel(), np.sqrt(np.diag(absorbed["varb"]) * 173 / 200))
+    same(reg, absorbed["b"].ravel(), np.sqrt(np.diag(absorbed["varb"]) * 173 / 176))
     assert_allclose(reg["alphafe"].ravel(), (frame.y - frame[["x", "p"]] @ reg["b"].ravel()).groupby(frame.g).mean())
-    assert "With ; Dfc they are 8% larger" in reg.text
-    assert "too small" not in absorbed.text
+
+
+@pytest.mark.parametrize("covariance", ["", "; Robust", "; Cluster = id"])
+def test_errors_match_the_scatter_of_estimates_in_a_panel_of_two_periods(reg, covariance):
+    reg.run("SAMPLE ; 1-400 $ CREATE ; id = Trn(2,0) $")
+    ratios = []
+    for _ in range(200):
+        reg.run("CREATE ; z = Rnn(0,1) ; e = Rnn(0,1) ; x = z + e/2 + Rnn(0,1) ; y = x + e + id/50 $")
+        reg.run(f"2SLS ; Lhs = y ; Rhs = x ; Inst = z ; Absorb = id {covariance} $")
+        ratios.append((reg["b"].item() - 1) / np.sqrt(reg["varb"].item()))
+    assert np.std(ratios) == pytest.approx(1, abs=0.15)  # dividing by n would give 1.41
 
 
 def test_a_system_fills_lists_and_predicts_each_equation():

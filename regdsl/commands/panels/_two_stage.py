@@ -62,7 +62,8 @@ class TwoStage:
         self.errors_are = covariance_phrase(given, used)
         self.df = used.rows.size - self.terms.size - self.effects
         self.error_sum = float(np.square(self.solved.residuals).sum())
-        self.variance = self.error_sum / (self.df if self.corrected else used.rows.size)
+        # The terms count only under Dfc. Effects always do: they grow with n, so ignoring them is never harmless.
+        self.variance = self.error_sum / (self.df if self.corrected else used.rows.size - self.effects)
 
     @property
     def sargan(self) -> Test:
@@ -74,8 +75,10 @@ class TwoStage:
 
     @property
     def correction(self) -> float:
-        """The factor that Dfc puts on the covariance."""
+        """The factor on a robust or clustered covariance."""
         used, effects = self.posed.used, 0 if self.grouped is None else self.grouped.counted_in_k(self.swept)
+        if not self.corrected:
+            return used.rows.size / (used.rows.size - effects)
         return (used.rows.size - bool(used.clusters)) / (used.rows.size - self.terms.size - effects)
 
     def fit(self) -> Fit:
@@ -121,7 +124,7 @@ class TwoStage:
     def _covariance(self) -> Matrix:
         if not self.errors_are:
             return self.solved.unscaled() * self.variance
-        return self.solved.robust(self.posed.used.clusters) * (self.correction if self.corrected else 1.0)
+        return self.solved.robust(self.posed.used.clusters) * self.correction
 
     def _results(self) -> dict[str, Result]:
         compressed = self.solved.space.compressed

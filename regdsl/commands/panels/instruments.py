@@ -60,7 +60,8 @@ def _check(given: Statement) -> None:
 def two_stage(session: Session, given: Statement) -> None:
     """Two-stage least squares. A term of Rhs is endogenous unless Inst spans it.
 
-    s squared divides by n and the statistics are z, unless Dfc is given. Predictions are b'x, at the actual terms.
+    Unless Dfc is given, s squared divides by n, less any fixed effects, and the statistics are z.
+    Predictions are b'x, at the actual terms.
     FIRSTF holds the first-stage F of each endogenous term. SARGAN, the test of the extra instruments, and WUTEST, the
     Wu-Hausman test of exogeneity, each hold a statistic and its p-value. All three are the classical forms.
     """
@@ -90,9 +91,6 @@ def _report(fit: Fit) -> Iterator[Item]:
     if details.endogenous:
         yield Paragraph(f"Instrumented: {listed(details.endogenous)}. Outside instruments: {listed(outside)}.")
     yield coefficient_table(fit, details.errors_are)
-    if details.grouped is not None and not details.corrected and (more := details.correction**0.5 - 1) >= 0.01:
-        cause = "they divide by n, and ignore the degrees of freedom that the fixed effects use"
-        yield Note(f"These standard errors are too small: {cause}. With ; Dfc they are {more:.0%} larger.")
     pairs: list[tuple[str, Cell]] = [
         ("Observations", fit.nobs),
         ("Mean of Lhs", kept(fit, "ybar")),
