@@ -1,4 +1,4 @@
-"""Descriptive statistics and counts."""
+"""Descriptive statistics, counts, orders and groups."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -34,6 +34,12 @@ def _pandas_by_group(frame: pd.DataFrame) -> Callable[[], Sequence[float]]:
     return job
 
 
+def _pandas_group_mean(frame: pd.DataFrame) -> Callable[[], Sequence[float]]:
+    return lambda: (frame.groupby("g")["x1"].transform("mean") + frame["x1"].rank())[:10].tolist()
+
+
+_DATA_TABLE = "library(data.table); setDTthreads(0); setDT(d)"
+
 CASES = [
     Case(
         "DSTAT, 1,000,000 rows by 20",
@@ -66,6 +72,26 @@ CASES = [
                 "library(data.table); setDTthreads(0); d <- as.data.table(lapply(d, as.integer))",
                 "fit$statistic",
             )
+        },
+    ),
+    Case(
+        "SORT by one key and then another, 1,000,000 rows by 10",
+        1,
+        partial(numbers, 1_000_000, 10),
+        ours("SORT ; Lhs = x1 $ SORT ; Lhs = x2 $", answer=lambda reg: list(reg["x3"][:10])),
+        {
+            "data.table": r("setorder(d, x1); setorder(d, x2)", _DATA_TABLE, "d$x3[1:10]"),
+            "gretl": gretl("dataset sortby x1\ndataset sortby x2", "", "{x3}[1:10]", repeats=1),
+        },
+    ),
+    Case(
+        "A group mean and a rank, 1,000,000 rows in 1,000 groups",
+        1,
+        partial(grouped, 1_000_000, 1),
+        ours("CREATE ; v = Group Mean(x1, Str = g) + Rnk(x1) $", answer=lambda reg: list(reg["v"][:10])),
+        {
+            "data.table": r("d[, m := mean(x1), by = g][, v := m + frank(x1)]", _DATA_TABLE, "d$v[1:10]"),
+            "pandas": python(_pandas_group_mean),
         },
     ),
 ]

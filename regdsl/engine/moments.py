@@ -1,5 +1,6 @@
 """Means, spreads and shapes of single columns, and the Durbin-Watson statistic."""
 
+import itertools
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -47,10 +48,12 @@ def group_moments(
     """For each column, those of each group and last those of all the rows. Missing values are left out."""
     if not columns:
         return []
-    found = rows.reduce(partial(_block_powers, columns, weights, groups), 3, _joined)
+    found = rows.reduce(partial(_block_powers, columns, weights, groups), 4, _joined)
     if groups is not None:
         found = np.dstack([found, _pooled(found.swapaxes(1, 2))])
-    return [[_moments(*group) for group in column] for column in found.transpose(1, 2, 0).tolist()]
+    *statistics, cases = _moments(found)
+    by_column = zip(*(each.tolist() for each in statistics), cases.astype(int).tolist(), strict=True)
+    return [list(map(Moments, *column)) for column in by_column]
 
 
 def durbin_watson(
@@ -136,7 +139,8 @@ def _pooled(parts: Matrix) -> Matrix:
     low, high = np.fmin.reduce(lows), np.fmax.reduce(highs)
     centre = (np.nansum(centres * weights, axis=0) / weights.sum(axis=0)).clip(low, high)
     shift, ratio = np.nan_to_num([centres - centre, highs - lows] / _unit(low, high))
-    sums = _shifted([weights, *(power * ratio**k for k, power in enumerate(powers, 1))], shift)
+    scales = itertools.accumulate([ratio] * 4, np.multiply)
+    sums = _shifted([weights, *map(np.multiply, powers, scales)], shift)
     return np.array([cases.sum(axis=0), low, high, centre, *np.sum(sums, axis=1)])
 
 
@@ -152,16 +156,16 @@ def _shifted(sums: Sequence[Any], d: Any) -> list[Any]:
     ]
 
 
-def _moments(cases: float, low: float, high: float, centre: float, *sums: float) -> Moments:
-    if not cases:
-        return Moments(math.nan, math.nan, math.nan, math.nan, math.nan, math.nan, 0)
+def _moments(found: Matrix) -> tuple[Matrix, ...]:
+    """From the nine numbers, the fields of Moments. What the cases do not determine comes out as 0/0."""
+    cases, low, high, centre, *sums = found
     offset = sums[1] / sums[0]  # of the mean from the centre, by rounding
     weight, _, s2, s3, s4 = _shifted(sums, -offset)
-    m2, m3, m4 = max(s2 / weight, 0.0), s3 / weight, s4 / weight
-    deviation = (high - low) * math.sqrt(m2 * cases / (cases - 1)) if cases > 1 else math.nan
-    skewness, kurtosis = (m3 / m2**1.5, m4 / m2**2) if m2**2 > 0 else (math.nan, math.nan)
-    mean = min(max(centre + (high - low) * offset, low), high)
-    return Moments(mean, deviation, skewness, kurtosis, low, high, int(cases))
+    m2, m3, m4 = np.maximum(s2 / weight, 0.0), s3 / weight, s4 / weight
+    mean = np.minimum(np.maximum(centre + (high - low) * offset, low), high)
+    deviation = (high - low) * np.sqrt(m2 * cases / (cases - 1))
+    spread = np.where(m2**2 > 0, m2, np.nan)
+    return mean, deviation, m3 / spread**1.5, m4 / spread**2, low, high, cases
 
 
 def _successive(

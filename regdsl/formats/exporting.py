@@ -98,7 +98,7 @@ def _write_text(path: Path, columns: Columns, delimiter: str, coded: bool) -> li
     quoted = alike or doubtful[: len(columns) > 1]
     header = delimiter.join(f'"{name}"' if name in quoted else name for name in columns) + "\n"
     plain = header.isascii() and all(all(map(str.isascii, column.levels)) for column in columns.values())
-    options = pa.csv.WriteOptions(include_header=False, delimiter=delimiter, null_string="NA")
+    options = pa.csv.WriteOptions(include_header=False, batch_size=2**13, delimiter=delimiter, null_string="NA")
     arrays = [(array_of(column, null_text=False), _is_whole(column)) for column in columns.values()]
 
     def lines(step: slice) -> bytes:

@@ -55,7 +55,7 @@ def _ends(file: BinaryIO, size: int, header: int) -> tuple[list[bytes], list[byt
     while sum(line.count(b'"') for line in head) % 2 and len(head) < 10 * HEAD:  # to the end of a quoted cell
         head.append(file.readline(_LONGEST_LINE))
     file.seek(max(0, size - _TAIL - 2 * max(map(len, head))))
-    tail = file.readlines()[1:]
+    tail = file.readlines()[1:][-3 * HEAD :]
     if not tail or sum(map(len, head + tail)) >= size:
         raise IrregularError
     return head, tail
