@@ -67,14 +67,8 @@ def _differing(drafts: Sequence[_Draft]) -> Iterator[tuple[_Draft, int, Reading]
 
 def converted(table: Table, choices: Choices) -> tuple[dict[str, Column], list[str]]:
     """The columns by name, and notes on what was decided."""
-    named = zip(valid_names(table.headers), table.headers, table.columns, strict=True)
-    raw = {name: each for name, header, each in named if header or not _is_empty(each)}
-    if not raw:
-        raise Error("it holds no data")
     notes = list(table.notes)
-    if unnamed := len(table.columns) - len(raw):
-        notes.append(f"Skipped {counted(unnamed, 'empty column')} with no name.")
-    _check_named(choices.text, list(raw))
+    raw = _named(table, choices, notes)
     texts = set(filter(choices.with_text(table.texts).is_text, raw))
     untyped = {name: each for name, each in raw.items() if isinstance(each, Cells) and name not in texts}
     if long := [name for name, cells in untyped.items() if _has_long_ids(cells)]:
@@ -125,10 +119,17 @@ def _is_empty(column: Cells | Column) -> bool:
     return isinstance(column, Cells) and not any(cell != "" for cell in column.distinct)
 
 
-def _check_named(wanted: Sequence[str], names: Sequence[str]) -> None:
-    for word in wanted:
-        if name_of(word).casefold() not in map(str.casefold, names):
-            raise Error(f"Text names {word}, and there is no such column", suggest(word, names))
+def _named(table: Table, choices: Choices, notes: list[str]) -> dict[str, Cells | Column]:
+    named = zip(valid_names(table.headers), table.headers, table.columns, strict=True)
+    raw = {name: each for name, header, each in named if header or not _is_empty(each)}
+    if not raw:
+        raise Error("it holds no data")
+    if unnamed := len(table.columns) - len(raw):
+        notes.append(f"Skipped {counted(unnamed, 'empty column')} with no name.")
+    for word in choices.text:
+        if name_of(word).casefold() not in map(str.casefold, raw):
+            raise Error(f"Text names {word}, and there is no such column", suggest(word, list(raw)))
+    return raw
 
 
 def _has_long_ids(cells: Cells) -> bool:

@@ -16,6 +16,7 @@ _NUMBER = r"[\d.]*([eE][-+]?\d+)?\**$"  # such as -1e-5, or -0.72** in a table
 # After any apostrophes: an = sign; or else + - or @, and then something to work on and an operator or a bracket.
 _FORMULA = rf"(?s)'*\s*(=|[-+@](?!{_NUMBER})(?=.*\w).*[-+*/^&(|!=])"
 _NAME = r'("?)(?!\d)\w+\1'  # bare or in quotes
+_ZERO_LED, _QUOTED = "\0z", "\0q"
 _QUOTED_CELL = r'"(?:(?P<zero_led>0\d+)"(?!")|[^"]*(?:""[^"]*)*")'
 
 
@@ -55,15 +56,21 @@ def quoted_names(lines: Sequence[str], delimiter: str) -> list[str] | None:
     programs have it, that says nothing without a leading zero in each column. A bare name over one quoted column
     says only that the other lines are all data.
     """
-    names, body = lines[0].rstrip().split(delimiter) if lines else [], "".join(lines[1:])
-    if '"' not in body or not all(re.fullmatch(_NAME, name) for name in names):
+    names = lines[0].rstrip().split(delimiter) if lines else []
+    if not any('"' in line for line in lines[1:]) or not all(re.fullmatch(_NAME, name) for name in names):
         return None
-    quoted, bare = [j for j, name in enumerate(names) if name[0] == '"'], [name for name in names if name[0] != '"']
-    if bare and ({name.upper() for name in bare} <= _BARE_VALUES or not (quoted or len(names) == 1)):
+    quoted = [j for j, name in enumerate(names) if name[0] == '"']
+    bare = {name.upper() for name in names if name[0] != '"'}
+    if (not quoted and len(names) > 1) or (bare and bare <= _BARE_VALUES):
         return None
-    zero, other = "\0z", "\0q"  # what each quoted cell becomes
-    body = re.sub(_QUOTED_CELL, lambda cell: zero if cell["zero_led"] else other, body)
-    rows = [row for line in body.split("\n") if len(row := line.split(delimiter)) == len(names)]
+    rows = [row for row in _outlines("".join(lines[1:]), delimiter) if len(row) == len(names)]
     columns = [{row[j] for row in rows} for j in quoted or [0]]
-    marked = all(cells <= {zero, other, ""} and (bare or zero in cells) for cells in columns)
-    return [names[j].strip('"') for j in quoted] if rows and marked else None
+    if not rows or not all(cells <= {_ZERO_LED, _QUOTED, ""} and (bare or _ZERO_LED in cells) for cells in columns):
+        return None
+    return [names[j].strip('"') for j in quoted]
+
+
+def _outlines(text: str, delimiter: str) -> list[list[str]]:
+    """The rows, with a stand-in for each quoted cell."""
+    text = re.sub(_QUOTED_CELL, lambda cell: _ZERO_LED if cell["zero_led"] else _QUOTED, text)
+    return [line.split(delimiter) for line in text.split("\n")]
