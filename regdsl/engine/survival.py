@@ -73,23 +73,24 @@ def risks_of(found: Spells, index: Vector) -> Risks:
     return Risks(risk, totals, _since(found, found.deaths / totals), float(loglik))
 
 
-def _since(found: Spells, values: Vector, add: np.ufunc = np.add) -> Vector:
+def _since(found: Spells, values: Vector) -> Vector:
     """For each spell, the total of a value over the event times at which it was at risk."""
     jumps = np.zeros(len(found.order))
     jumps[found.ends] = values
-    return add.accumulate(jumps[::-1])[::-1]
+    return np.cumsum(jumps[::-1])[::-1]
 
 
-class _Curvature(NamedTuple):
-    """A block's part in the Hessian, and what it needs to be joined to the blocks beside it."""
+class _Sums(NamedTuple):
+    """A block's part in the derivatives, and what it needs to be joined to the blocks beside it."""
 
+    gradient: Vector
     hessian: Matrix  # it has yet to be made symmetric
     risk: Vector  # the sum of risk times x, which is in the risk sets of all later blocks
     pull: Vector  # what multiplies that sum over all earlier blocks
 
-    def joined(self, later: _Curvature) -> _Curvature:
+    def joined(self, later: _Sums) -> _Sums:
         hessian = self.hessian + later.hessian + np.outer(later.pull, self.risk)
-        return _Curvature(hessian, self.risk + later.risk, self.pull + later.pull)
+        return _Sums(self.gradient + later.gradient, hessian, self.risk + later.risk, self.pull + later.pull)
 
 
 class Cox:
@@ -111,14 +112,16 @@ class Cox:
 
     def evaluate(self, params: Vector, exact: bool) -> Point:
         risks = self._risks(params)
-        residuals = (self.spells.events - risks.risk * risks.hazard).take(self.ranks)
-        gradient = self.rows.reduce(partial(self._gradient, residuals), dense_lines(self.regressors, len(params)))
+        residuals = self.spells.events - risks.risk * risks.hazard
         if not exact:
-            return Point(risks.loglik, gradient)
-        reach = _since(self.spells, np.sqrt(self.spells.deaths) / risks.totals, np.hypot)  # its square might overflow
-        pulls = 2 * (risks.risk * reach) * reach
-        hessian = self.rows.reduce(partial(self._curvature, risks, pulls), 2 * len(params), _Curvature.joined).hessian
-        return Point(risks.loglik, gradient, (hessian + hessian.T) / 2)
+            step = partial(self._gradient, residuals.take(self.ranks))
+            return Point(risks.loglik, self.rows.reduce(step, dense_lines(self.regressors, len(params))))
+        # In this unit the squares overflow, which fails the step, before any can underflow, which would pass unseen.
+        unit = np.sqrt(risks.totals[[0, -1]]).prod()
+        reach = _since(self.spells, self.spells.deaths * (unit / risks.totals) ** 2)
+        pulls = risks.risk / unit * reach * (2 / unit)
+        sums = self.rows.reduce(partial(self._sums, risks, residuals, pulls), 2 * len(params), _Sums.joined)
+        return Point(risks.loglik, sums.gradient, (sums.hessian + sums.hessian.T) / 2)
 
     def scores(self, params: Vector, start: int, stop: int) -> Matrix:
         """Each row's share of the gradient, which allows for its being in the others' risk sets."""
@@ -142,7 +145,7 @@ class Cox:
     def _gradient(self, residuals: Vector, start: int, stop: int) -> Vector:
         return summed(self.regressors.block(start, stop), residuals[start:stop])
 
-    def _curvature(self, risks: Risks, pulls: Vector, start: int, stop: int) -> _Curvature:
+    def _sums(self, risks: Risks, residuals: Vector, pulls: Vector, start: int, stop: int) -> _Sums:
         """Two spells meet in every risk set that holds the shorter, so its pull is the weight of the pair.
 
         So a spell meets all the longer ones through their running sum, and x need only be multiplied by that.
@@ -150,7 +153,7 @@ class Cox:
         x, risk, pull = self.ordered.block(start, stop), risks.risk[start:stop], pulls[start:stop]
         hessian = np.hstack([products(x, running, pull) for running in _running_sums(x, risk)])
         hessian += products(x, x, -risk * (risks.hazard[start:stop] + pull / 2))
-        return _Curvature(hessian, summed(x, risk), summed(x, pull))
+        return _Sums(summed(x, residuals[start:stop]), hessian, summed(x, risk), summed(x, pull))
 
     def _tabulated(self, params: Vector) -> tuple[Vector, Risks, Matrix, Matrix]:
         """The mean of x in each risk set, and its sum over the hazard, with a last column for spells in none."""
