@@ -26,6 +26,9 @@ _BLOCK_CELLS = 2**18  # a block of doubles that stays in the cache
 _BLOCKS_PER_PARTITION = 8
 _WAKES_BLAS = 10_000  # rows from which even a dot product would start its threads
 
+# glibc hands freed arrays back to the system, to be faulted in again, until it has once seen a larger one freed.
+np.empty(30 * 2**20, np.uint8)
+
 
 class Readable(Protocol):
     """A column as the engine sees it: only the rows in use, none of them missing."""
