@@ -50,15 +50,14 @@ class Instrumented(NamedTuple):
     def residuals(self) -> Vector:
         return self.space.coordinates(self.equation.residual(self.along))
 
-    def unscaled(self) -> Matrix:
-        """The classical covariance, but for s squared."""
-        root = self.equation.to_terms @ self.root
-        return root @ root.T
+    def inverse_root(self) -> Matrix:
+        """Times its transpose and s squared, it is the classical covariance."""
+        return self.equation.to_terms @ self.root
 
-    def robust(self, clusters: Sequence[Grouping]) -> Matrix:
-        equation = self.equation
-        bread, residual = equation.to_terms @ self.root @ self.root.T, equation.residual(self.along)[:, None]
-        return self.space.sandwich(equation.fitted, residual, [0] * len(self.along), bread, clusters)
+    def robust_middle(self, clusters: Sequence[Grouping]) -> Matrix:
+        """What stands between those two in a sandwich."""
+        residual = self.equation.residual(self.along)[:, None]
+        return self.space.sandwich(self.equation.fitted, residual, [0] * len(self.along), self.root.T, clusters)
 
 
 class FirstStage(NamedTuple):

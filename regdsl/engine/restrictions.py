@@ -21,9 +21,6 @@ class Reduction(NamedTuple):
     def params(self, values: Vector) -> Vector:
         return self.offset + self.directions @ values
 
-    def covariance(self, of_free: Matrix) -> Matrix:
-        return self.directions @ of_free @ self.directions.T
-
 
 def reduction(matrix: Matrix, values: Vector) -> Reduction:
     """Solve each restriction in turn for one parameter, by Gauss-Jordan elimination."""

@@ -69,14 +69,11 @@ class System:
         log_root = np.log(np.abs(self._sigma_root(found.along, found.steps).diagonal())).sum()
         return float(-self.space.rows.size * (len(self.equations) * (1 + math.log(2 * math.pi)) / 2 + log_root))
 
-    def classical(self, found: Solution) -> Matrix:
-        root = self.to_terms @ found.root
-        return root @ root.T
-
-    def robust(self, found: Solution, clusters: Sequence[Grouping]) -> Matrix:
+    def robust_middle(self, found: Solution, clusters: Sequence[Grouping]) -> Matrix:
+        """A sandwich covariance, in the coordinates in which the classical one is the identity."""
         whiten = np.linalg.inv(found.lower)
-        weighted, bread = self.residuals(found.along) @ whiten.T @ whiten, self.to_terms @ found.root @ found.root.T
-        return self.space.sandwich(self.fitted, weighted, self.owners.tolist(), bread, clusters)
+        weighted = self.residuals(found.along) @ whiten.T @ whiten
+        return self.space.sandwich(self.fitted, weighted, self.owners.tolist(), found.root.T, clusters)
 
     def _sigma_root(self, along: Vector, steps: int) -> Matrix:
         residuals = self.space.coordinates(self.residuals(along))

@@ -118,6 +118,9 @@ class Fit(NamedTuple):
         value = found(self) if callable(found) else found
         return value if isinstance(value, np.ndarray) else float(value)
 
+    def factored(self) -> tuple[Matrix, Matrix] | None:
+        return self.factors(self) if self.factors else None
+
     def passed_on(self, keys: Iterable[str]) -> dict[str, Result]:
         """These of its results, for another fit to keep. They are still computed only when they are read."""
         return {key: partial(_of_other, self, key) for key in keys}

@@ -146,7 +146,7 @@ def _restrictions(fit: Fit) -> Matrix:
         return np.zeros((0, len(fit.names)))
     # With few clusters the covariance is singular in other directions too, but its root is not.
     root = Delta(fit).root
-    cov = np.nan_to_num(root @ root.T if fit.factors and fit.factors(fit) else fit.cov)[np.ix_(used, used)]
+    cov = np.nan_to_num(root @ root.T if fit.factored() else fit.cov)[np.ix_(used, used)]
     units = np.where(cov.diagonal() > 0, np.sqrt(cov.diagonal()), np.maximum(np.abs(fit.params[used]), 1.0))
     roots, vectors = np.linalg.eigh(cov / np.outer(units, units))
     return (vectors[:, roots < 1e-11] / units[:, None]).T @ np.eye(len(fit.names))[used]

@@ -141,6 +141,7 @@ def net_of_effects(inner: Fit, grouped: Grouped, swept: Swept, residual: Vector)
         means=(grouped.prediction(swept, effects),),
         results={**inner.results, "alphafe": effects[0][:, None]},
         absorbed=grouped.ids,
+        factors=lambda _: (found := inner.factored()) and (found[0][1:], found[1]),
         level_errors=partial(_level_errors, inner, grouped),
     )
 

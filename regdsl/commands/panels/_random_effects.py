@@ -63,7 +63,11 @@ class RandomEffects:
             "hausman": lambda fit: as_kept(fit.details.hausman),
         }
         fit = ols.linear_fit("Random effects", self.grouped.posed, self.regression, self.covariance)
-        return fit._replace(df=None, loglik=math.nan, results=results, details=self, family={}, factors=None)
+        return fit._replace(df=None, loglik=math.nan, results=results, details=self, family={}, factors=self._factors)
+
+    def _factors(self, fit: Fit) -> tuple[Matrix, Matrix]:
+        root, middle = self.solved.inverse_root(), self.regression.middle
+        return ols.in_places(fit, root), np.eye(len(root)) * self.error_variance if middle is None else middle
 
     @property
     def errors_are(self) -> str:

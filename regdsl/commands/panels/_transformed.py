@@ -22,4 +22,5 @@ class Transformed(NamedTuple):
 def transformed(inner: Fit, same: Iterable[str], **others: Result) -> Fit:
     """`same` names the results of the transformed regression that the model keeps as they are."""
     details = Transformed(inner, inner.details.errors_are)
-    return inner._replace(results=inner.passed_on(same) | others, details=details, family={}, factors=None)
+    results = inner.passed_on(same) | others
+    return inner._replace(results=results, details=details, family={}, factors=lambda _: inner.factored())

@@ -13,6 +13,7 @@ from regdsl.commands.shared.estimation import constant_outcome, covariance_phras
 from regdsl.commands.shared.specification import as_kept
 from regdsl.engine import instruments as engine
 from regdsl.engine.absorption import sweep
+from regdsl.engine.covariance import transformed
 from regdsl.engine.spans import space_of
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error
@@ -84,7 +85,8 @@ class TwoStage:
     def fit(self) -> Fit:
         (outcome, design, used), kept = self.posed, self.terms.basis.kept
         values = self.solved.equation.coefficients(self.solved.along)
-        params, covariance = ols.in_full(len(self.x), kept, values, self._covariance())
+        root, middle = self.solved.inverse_root(), self._middle()
+        params, covariance = ols.in_full(len(self.x), kept, values, transformed(root, middle))
         fit = Fit(
             "LIML" if self.limited else "Two-stage least squares",
             outcome.label,
@@ -103,6 +105,7 @@ class TwoStage:
             means=LINEAR_MEAN,
             results=self._results(),
             details=self,
+            factors=lambda fit: (ols.in_places(fit, root), middle),
         )
         if self.grouped is None:
             return fit
@@ -121,10 +124,10 @@ class TwoStage:
         if self.posed.used.rows.size <= self.instruments.size + self.effects:
             raise Error("the instruments fit every row exactly", "the model needs more rows than instruments")
 
-    def _covariance(self) -> Matrix:
+    def _middle(self) -> Matrix:
         if not self.errors_are:
-            return self.solved.unscaled() * self.variance
-        return self.solved.robust(self.posed.used.clusters) * self.correction
+            return np.eye(self.terms.size) * self.variance
+        return self.solved.robust_middle(self.posed.used.clusters) * self.correction
 
     def _results(self) -> dict[str, Result]:
         compressed = self.solved.space.compressed

@@ -19,9 +19,10 @@ from regdsl.commands.shared.estimation import (
     weights_loglik,
 )
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, RESTRICTIONS, finish
-from regdsl.commands.shared.ols import in_full
+from regdsl.commands.shared.ols import in_full, in_places
 from regdsl.commands.shared.restrictions import restrictions
 from regdsl.commands.shared.tables import dependence_notes, estimates_table, matrix_table
+from regdsl.engine.covariance import transformed
 from regdsl.engine.instruments import equation_of
 from regdsl.engine.spans import space_of
 from regdsl.engine.systems import Singular, Solution, System
@@ -129,14 +130,14 @@ def _estimate(session: Session, given: Statement, title: str, steps: int) -> Non
     if unconverged and "Maxit" not in given:
         raise Error(f"the estimates did not converge in {most:,} steps", "Maxit = 1 gives the one-step estimator")
     errors_are = covariance_phrase(given, used)
-    covariance = system.robust(found, used.clusters) if errors_are else system.classical(found)
+    root = system.to_terms @ found.root
+    middle = system.robust_middle(found, used.clusters) if errors_are else np.eye(root.shape[1])
     values = system.coefficients(found.along)
     if imposed is not None:  # rebuilt from the free parameters, so that a fixed one has a variance of exactly 0
         change = imposed.reduction(kept)
-        values = change.params(values[change.free])
-        covariance = change.covariance(covariance[np.ix_(change.free, change.free)])
+        values, root = change.params(values[change.free]), change.directions @ root[change.free]
         notes += map(Note, [f"Restricted so that {listed(imposed.texts)}.", *imposed.notes])
-    params, covariance = in_full(len(names), kept, values, covariance)
+    params, covariance = in_full(len(names), kept, values, transformed(root, middle))
     if unconverged:
         notes.append(Note(f"These estimates have not converged: Maxit stopped them after {most:,} steps."))
     fit = Fit(
@@ -158,6 +159,7 @@ def _estimate(session: Session, given: Statement, title: str, steps: int) -> Non
         regressands=[term.series for term in outcomes],
         results={"sigma": found.lower @ found.lower.T, "exitcode": float(unconverged)},
         details=Equations(system, found, errors_are, notes),
+        factors=lambda fit: (in_places(fit, root), middle),
     )
     finish(session, given, fit, lambda: _report(fit))
 

@@ -93,7 +93,7 @@ def spread(small: Fit, design: Design, offset: Vector, directions: Matrix, omitt
     """The fit whose coefficients, on this design, are offset + directions @ those of the small one."""
 
     def factors(_: Fit) -> tuple[Matrix, Matrix] | None:
-        found = small.factors(small) if small.factors else None
+        found = small.factored()
         return found and (product(directions, found[0]), found[1])
 
     return small._replace(

@@ -133,7 +133,7 @@ def _fitted(session: Session, given: Statement, listed: ols.Problem, share: floa
         means=LINEAR_MEAN,
         results={"sumabs": quantiles.check_loss(residuals, share, weights)},
         details=Quantile(posed, errors_are, middle, [*notes, *_cautions(posed, residuals)]),
-        factors=_factors,
+        factors=lambda fit: (ols.in_places(fit, posed.root), middle),
     )
 
 
@@ -143,13 +143,6 @@ def _cautions(posed: quantiles.Problem, residuals: Vector) -> Iterator[str]:
         yield f"The fit passes through {on:,} rows. With so many ties, the standard errors are only a rough guide."
     if n * min(posed.share, 1 - posed.share) < count:
         yield "Too few rows lie beyond this quantile for the standard errors to be trusted."
-
-
-def _factors(fit: Fit) -> tuple[Matrix, Matrix]:
-    posed: quantiles.Problem = fit.details.posed
-    root = np.zeros((len(fit.params), fit.free))
-    root[posed.fit.basis.kept] = posed.root
-    return root, fit.details.middle
 
 
 def _bootstrap(

@@ -23,7 +23,7 @@ class Delta:
     def __init__(self, source: Fit | Matrix) -> None:
         """From a fit, or from a bare covariance."""
         cov = source.cov if isinstance(source, Fit) else source
-        factors = source.factors(source) if isinstance(source, Fit) and source.factors else None
+        factors = source.factored() if isinstance(source, Fit) else None
         self._hold(*factors or (np.eye(len(cov)), cov))
         self.negative = cov.diagonal() < 0
         if factors and not self._makes(cov):

@@ -168,6 +168,13 @@ def in_full(count: int, kept: Sequence[int], values: Vector, covariance: Matrix)
     return params, full
 
 
+def in_places(fit: Fit, lines: Matrix) -> Matrix:
+    """A line for each kept parameter, with lines of zeros in the places of the omitted ones."""
+    full = np.zeros((len(fit.params), lines.shape[1]))
+    full[np.delete(np.arange(len(full)), list(fit.omitted))] = lines
+    return full
+
+
 def _f_statistic(fit: Fit) -> float:
     """The test that the fit is a constant, or 0 if the terms span none; in Wald's form under a robust covariance."""
     details: Regression = fit.details
@@ -195,10 +202,8 @@ def _factors(fit: Fit) -> tuple[Matrix, Matrix] | None:
     details: Regression = fit.details
     if details.errors_are and details.middle is None:
         return None
-    kept = details.solved.basis.kept
-    root = np.zeros((len(fit.params), len(kept)))
-    root[kept] = details.solved.inverse_root()
-    return root, np.eye(len(kept)) * details.variance if details.middle is None else details.middle
+    root = details.solved.inverse_root()
+    return in_places(fit, root), np.eye(len(root)) * details.variance if details.middle is None else details.middle
 
 
 def _adjusted(fit: Fit) -> float:
