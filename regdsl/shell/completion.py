@@ -31,10 +31,9 @@ class RegCompleter(Completer):
         self.workspace, self.directory = workspace, directory
 
     def get_completions(self, document: Document, complete_event: CompleteEvent) -> Iterator[Completion]:
-        typed, offers = self._matches(document.text_before_cursor)
-        if typed or complete_event.completion_requested:
-            for word, about in itertools.islice(offers.items(), _MOST_SHOWN):
-                yield Completion(word, -len(typed), display_meta=about)
+        typed, offers = self._matches(document.text_before_cursor, complete_event.completion_requested)
+        for word, about in itertools.islice(offers.items(), _MOST_SHOWN):
+            yield Completion(word, -len(typed), display_meta=about)
 
     def tab(self, buffer: Buffer) -> bool:
         """Take the only match, or as much as all the matches share, or else step through them. False if none."""
@@ -51,13 +50,13 @@ class RegCompleter(Completer):
             buffer.start_completion()
         return bool(offers)
 
-    def _matches(self, text: str) -> tuple[str, dict[str, Callable[[], str] | str]]:
-        """What has been typed of a word, and the words that begin so."""
+    def _matches(self, text: str, asked: bool = True) -> tuple[str, dict[str, Callable[[], str] | str]]:
+        """What has been typed of a word, and the words that begin so. Before its first letter, only if `asked`."""
         place = place_at_end(text)
         typed, offers = self._offers(place) if place else ("", ())
         start = typed.casefold()
         matches: dict[str, Offer] = {}
-        for offer in offers:
+        for offer in offers if typed or asked else ():
             if offer[0].casefold().startswith(start):
                 matches.setdefault(offer[0].casefold(), offer)
         return typed, dict(matches.values())
