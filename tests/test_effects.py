@@ -254,3 +254,13 @@ def test_a_trait_that_fixed_effects_absorb_keeps_its_value(reg):
         reg.run("PREDICT ; x = 1 ; j = 2 ; trait = 5 $")
     reg.run("REGRESS ; Lhs = u ; Rhs = One,x,d ; Absorb = j ; If[d = 0] ; Keep = fit ; Fill $")
     assert (reg["fit"].isna() == (reg["d"] == 1)).all()
+
+
+@pytest.mark.parametrize("age", ["k - 7*j", "k - 7*j + 2*x", "1e9 + j + x"])
+def test_so_does_one_that_several_effects_and_terms_absorb_together(reg, age):
+    reg.run(f"CREATE ; age = {age} + 100*d $")
+    reg.run("REGRESS ; Lhs = u ; Rhs = x,age ; Absorb = j,k ; If[d = 0] ; Keep = fit ; Fill $")
+    filled = reg["fit"].notna()
+    reg.run("REGRESS ; Lhs = u ; Rhs = x ; Absorb = j,k ; If[d = 0] ; Keep = fit ; Fill $")
+    assert (filled == (reg["fit"].notna() & (reg["d"] == 0))).all()
+    assert filled.sum() == reg["nreg"]

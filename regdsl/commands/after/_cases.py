@@ -106,7 +106,7 @@ def _require_identified(model: Variables, margins: Margins, rows: Sample, given:
         if not keys <= given | model.needed.keys() or (weights is None and not keys & given):
             continue  # its variables follow the others, as they do in the data
         if unmet is None:
-            yield f"{name} was omitted, so a prediction holds only if it still follows the fixed effects."
+            yield f"{name} was omitted, so a prediction holds only if it still follows the other terms as it did."
             continue
         defined = rows.complete(as_series(margins.place(column)) for column in index.design.columns)
         if (broken := defined.keeping(apply("_missing", margins.place(unmet)))).size:

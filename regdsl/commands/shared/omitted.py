@@ -13,7 +13,7 @@ from regdsl.arrays import Vector
 from regdsl.columns import Series
 from regdsl.engine.compression import compress
 from regdsl.runtime.fit import Estimation, Fit, Index
-from regdsl.runtime.formulas import Constant, Formula, Lookup, apply, combined
+from regdsl.runtime.formulas import ONE, Constant, Formula, Lookup, apply, combined
 from regdsl.runtime.rewriting import variables_in
 from regdsl.runtime.sample import Sample
 
@@ -68,22 +68,40 @@ def _relations(fit: Fit, index: Index) -> Iterator[Relation]:
         keys = {variable.key for variable in variables_in(design.columns[k])}
         if exact:
             weights /= units
-            yield Relation(design.names[k], keys, index, weights, sizes, _off_zero(design.columns, weights, sizes))
+            off = _off_zero(_weighted(design.columns, weights), np.abs(weights) @ sizes)
+            yield Relation(design.names[k], keys, index, weights, sizes, off)
         else:
-            yield Relation(design.names[k], keys, index, None, sizes, _off_its_group(fit, design.columns[k], sample))
+            off_effects = _off_the_effects(fit, design.columns[k], [design.columns[j] for j in kept], sample)
+            yield Relation(design.names[k], keys, index, None, sizes, off_effects)
 
 
-def _off_zero(columns: Sequence[Series], weights: Vector, sizes: Vector) -> Formula:
-    parts = [apply("*", weight, x) for weight, x in zip(weights.tolist(), columns, strict=True) if weight]
-    size = combined("+", [float(np.abs(weights) @ sizes), *(apply("abs", part) for part in parts)])
+def _weighted(columns: Sequence[Series], weights: Vector) -> list[Formula]:
+    return [apply("*", weight, x) for weight, x in zip(weights.tolist(), columns, strict=True) if weight]
+
+
+def _off_zero(parts: Sequence[Formula], usual: float) -> Formula:
+    """0 where the parts add up to 0, but for rounding beside their own and their usual size; and else missing."""
+    size = combined("+", [float(usual), *(apply("abs", part) for part in parts)])
     return apply("/", 0.0, apply("<=", apply("abs", combined("+", parts)), apply("*", _TOLERANCE, size)))
 
 
-def _off_its_group(fit: Fit, column: Series, sample: Sample) -> Formula | None:
-    """For a column that has one value in each group of a fixed effect."""
-    for ids in (term.series for term in fit.absorbed):
-        levels, first = np.unique(sample.values(ids), return_index=True)
-        same = apply("=", column, Lookup(ids, levels, sample.values(column)[first]))
+def _off_the_effects(fit: Fit, column: Series, kept: Sequence[Series], sample: Sample) -> Formula | None:
+    """For a column that has one value in each group of a fixed effect, or else is a sum of effects and kept columns."""
+    if not (ids := [term.series for term in fit.absorbed]):
+        return None
+    for each in ids:
+        levels, first = np.unique(sample.values(each), return_index=True)
+        same = apply("=", column, Lookup(each, levels, sample.values(column)[first]))
         if sample.tally(same) == sample.size:
             return apply("/", 0.0, same)
-    return None
+    from regdsl.engine.absorption import sweep, within
+    from regdsl.engine.effects import effects_of
+
+    sets = [effects_of(sample.rows, sample.reader(each), None) for each in ids]
+    swept = sweep(sample.rows, sets, Estimation(sample).read([ONE, *kept, column]), None)
+    solved, weights = within(sample.rows, swept, None), np.append(np.zeros(1 + len(kept)), 1.0)
+    weights[solved.basis.kept] = -solved.coefficients
+    tables = zip(ids, sets, swept.effects(weights[1:]), strict=True)
+    effects = [Lookup(each, own.levels, -values) for each, own, values in tables]
+    # One row may hold all that the iterations left.
+    return _off_zero([*_weighted([*kept, column], weights[1:]), *effects], 10 * swept.noise[-1] / _TOLERANCE)
