@@ -19,6 +19,8 @@ _FIRST = [
     "description.describe",
     "programming.matrix",
     "programming.procedures",
+    "programming.do_loops",
+    "programming.strings",
     "running.control",
 ]
 _ALL = sorted(f"{path.parent.name}.{path.stem}" for path in Path(__file__).parent.glob("*/[a-z]*.py"))

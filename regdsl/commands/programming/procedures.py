@@ -1,4 +1,4 @@
-"""PROC, EXECUTE, DO loops and STRING."""
+"""PROC and EXECUTE."""
 
 import itertools
 from collections.abc import Iterable
@@ -9,19 +9,7 @@ from regdsl import progress
 from regdsl.errors import Error
 from regdsl.runtime.calls import entered, header_of, name_and_arguments, refuse_unbuilt
 from regdsl.runtime.loops import Counter, counter_in, counting, guarded, name_the_pass
-from regdsl.runtime.options import (
-    EXPRESSION,
-    EXPRESSIONS,
-    FLAG,
-    NUMBER,
-    QUIETLY,
-    TERM,
-    Body,
-    Kind,
-    Option,
-    one,
-    unquoted,
-)
+from regdsl.runtime.options import EXPRESSION, EXPRESSIONS, FLAG, NUMBER, QUIETLY, TERM, Body, Kind, Option, one
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.runner import called_from, run_block
 from regdsl.runtime.session import Session
@@ -33,7 +21,7 @@ GROUP = "Procedures and loops"
 _CALL = one("name(arguments)", "expression")
 _CONDITION = one("condition", "expression", " ")
 _PROC = Option("Proc", _CALL, "The procedure, if it is not the unnamed one.", aliases=("Procedure",))
-_POWER = """
+POWER = """
     PROC = power(base,times,out) $
       CALC ; out = 1 $
       DO FOR ; again ; i = 1,times $
@@ -45,7 +33,7 @@ _POWER = """
     """
 
 
-def _counter_or_expression(text: str) -> Counter | Node:
+def counter_or_expression(text: str) -> Counter | Node:
     parts = parse(text, "list")
     if (counter := counter_in(parts)) is None and len(parts) > 1:
         raise Error("did not expect a list here", "a loop is written i = first,last", parts[1].span)
@@ -65,7 +53,7 @@ def _check_header(given: Statement) -> None:
 @command(
     "PROC",
     GROUP,
-    _POWER,
+    POWER,
     aliases=("PROCEDURE",),
     body=Body(_CALL, "Written PROC = name(p,q) $. With no name, it is the unnamed procedure.", least=0, most=1),
     closed_by="ENDPROC",
@@ -81,7 +69,7 @@ def define(session: Session, given: Statement) -> None:
     session.workspace.procedures[name.key if name else ""] = given
 
 
-@command("ENDPROC", GROUP, _POWER, aliases=("END PROCEDURE",), closes="PROC")
+@command("ENDPROC", GROUP, POWER, aliases=("END PROCEDURE",), closes="PROC")
 def end_procedure(session: Session, given: Statement) -> None:
     """End the definition of a procedure."""
 
@@ -126,7 +114,7 @@ def _check_call(given: Statement) -> None:
         Option("Silent", FLAG, "Hide the procedure's output.", aliases=("Quietly",)),
     ),
     body=Body(
-        Kind("i = first,last,step", _counter_or_expression),
+        Kind("i = first,last,step", counter_or_expression),
         "Run it for each value of a scalar; the step is 1 unless given. The procedure's name may also stand alone.",
         least=0,
     ),
@@ -194,96 +182,3 @@ def execute_bootstrap(session: Session, given: Statement) -> None:
     from regdsl.commands.programming._bootstrap import bootstrap
 
     bootstrap(session, given, _call_and_counter(given)[0])
-
-
-def _label(clauses: list[Any]) -> str:
-    return text_of(clauses[0]) if clauses else ""
-
-
-def _check_loop(given: Statement) -> None:
-    assert given.command is not None
-    *label, rule = given.body
-    if given.command.verb == "DO FOR" and not isinstance(rule, Counter):
-        raise Error("DO FOR needs a counter", "write DO FOR ; label ; i = first,last $", rule.span)
-    if label and isinstance(label[0], Counter):
-        raise Error("the label comes first", "write DO FOR ; label ; i = first,last $", label[0].name.span)
-    opened, closed = _label(label), "" if given.closer is None else _label(given.closer.body)
-    if given.closer is not None and closed and opened.casefold() != closed.casefold():
-        this = f"the loop {opened}" if opened else "a loop with no label"
-        raise Error(f"ENDDO ; {closed} stands at the end of {this}", "loops end innermost first", given.closer.span)
-
-
-@command(
-    "DO FOR",
-    GROUP,
-    _POWER,
-    body=Body(Kind("label ; i = first,last,step", _counter_or_expression), "The step is 1 unless given.", most=2),
-    closed_by="ENDDO",
-    check=_check_loop,
-)
-def do_for(session: Session, given: Statement) -> None:
-    """Run the commands up to ENDDO for each value of a scalar."""
-    counter = given.body[-1]
-    for _ in counting(session, counter)[1]:
-        try:
-            run_block(session, given.block)
-        except Error as error:
-            name_the_pass(error, session, counter)
-            raise
-
-
-_TESTED = Body(EXPRESSION._replace(shape="label ; condition"), "The condition is on scalars.", most=2)
-_DOUBLING = """
-    CALC ; money = 100 ; years = 0 $
-    DO {} ; grow ; money {} 200 $
-      CALC ; money = 1.07*money ; years = years + 1 $
-    ENDDO ; grow $
-    CALC ; years $
-    """
-
-
-@command("DO WHILE", GROUP, _DOUBLING.format("WHILE", "<"), body=_TESTED, closed_by="ENDDO", check=_check_loop)
-def do_while(session: Session, given: Statement) -> None:
-    """Run the commands up to ENDDO for as long as a condition is true, testing before each pass."""
-    for _ in guarded(session, itertools.count(), given.body[-1], None):
-        run_block(session, given.block)
-
-
-@command("DO UNTIL", GROUP, _DOUBLING.format("UNTIL", ">="), body=_TESTED, closed_by="ENDDO", check=_check_loop)
-def do_until(session: Session, given: Statement) -> None:
-    """Run the commands up to ENDDO until a condition is true, testing after each pass."""
-    for _ in guarded(session, itertools.count(), None, given.body[-1]):
-        run_block(session, given.block)
-
-
-@command("ENDDO", GROUP, _POWER, body=Body(one("label", "expression"), "The loop's label.", 0, 1), closes="DO")
-def end_loop(session: Session, given: Statement) -> None:
-    """End a DO loop."""
-
-
-def _name_or_text(text: str) -> Name | str:
-    """A lone name stays one, so that a procedure's argument can take its place."""
-    return parse(text, "name")[0] if text.isidentifier() and text.isascii() else unquoted(text)
-
-
-def _check_slots(given: Statement) -> None:
-    if not set(given["St"]) <= set(range(1, 10)):
-        raise given.error("St", "the strings are St1 to St9")
-
-
-@command(
-    "STRING",
-    GROUP,
-    """
-    IMPORT ; File = houses.csv $
-    STRING ; St1 = price $
-    CREATE ; log_"St1" = Log("St1") $
-    DSTAT ; Rhs = log_price $
-    """,
-    options=(Option("St", Kind("text", _name_or_text), "The text of St1, and so on to St9.", True, numbered=True),),
-    check=_check_slots,
-)
-def set_strings(session: Session, given: Statement) -> None:
-    """Set a text that replaces "St1" in later commands, even inside a name."""
-    for slot, text in given["St"].items():
-        session.workspace.strings[f"st{slot}"] = text.name if isinstance(text, Name) else text
