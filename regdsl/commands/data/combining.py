@@ -6,8 +6,8 @@ import numpy as np
 
 from regdsl.arrays import Integers
 from regdsl.columns import Column, codes_of
+from regdsl.commands.data._listed import variables_in
 from regdsl.commands.data.importing import FILE, GROUP, READING_OPTIONS, adopt, assign_all, described, loaded_from
-from regdsl.commands.data.reshaping import variables_in
 from regdsl.engine.ordering import dense_ranks
 from regdsl.errors import Error, counted, listed
 from regdsl.memory import require_memory
