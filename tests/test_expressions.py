@@ -103,6 +103,13 @@ def test_a_text_that_a_variable_never_holds_is_pointed_out(command, reg):
     assert "never" not in str(reg.run(command.format('kind # "a"') + " $"))
 
 
+@pytest.mark.parametrize("written", ["Jos\xe9", "Jose\u0301"])
+def test_a_text_matches_however_its_accents_are_encoded(written):
+    reg = regdsl.Interpreter(pd.DataFrame({"who": ["Jos\xe9", "Ann", "Jose\u0301"]}))
+    reg.run(f'CREATE ; found = (who = "{written}") $')
+    assert reg["found"].tolist() == [1, 0, 1]
+
+
 def test_a_category_can_multiply_a_ratio(reg):
     reg.run("REGRESS ; Lhs = x ; Rhs = One,#(x > 4)*g/x $")
     np.testing.assert_allclose(reg["b"].ravel(), np.polyfit((FRAME.x > 4) * FRAME.g / FRAME.x, FRAME.x, 1)[::-1])

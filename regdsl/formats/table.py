@@ -1,5 +1,6 @@
 """What the readers hand to the step that names and types the columns, and what the user may tell them."""
 
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
@@ -41,7 +42,9 @@ class Choices(NamedTuple):
 
     @property
     def marks(self) -> set[str]:
-        return {text_in(mark).strip().casefold() for mark in self.missing}
+        """In folded case, with their accents both joined and apart, since a file may have either."""
+        words = [text_in(mark).strip().casefold() for mark in self.missing]
+        return {unicodedata.normalize(form, word) for word in words for form in ("NFC", "NFD")}
 
 
 def scattered(total: int, most: int) -> Integers:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import unicodedata
 from contextvars import ContextVar
 from typing import Any
 
@@ -69,7 +70,7 @@ def _node(part: Any) -> Any:
     if part.type in ("NAME", "TARGET", "GROUP_FUNCTION"):
         return name_node(" ".join(part.split()), span)
     if part.type == "STRING":
-        return Text(part[1:-1], span)
+        return Text(unicodedata.normalize("NFC", part[1:-1]), span)  # as text in the data is
     plain = part.translate(_PLAIN)
     if part.type != "NUMBER":
         return Word(part.type, plain, span)
