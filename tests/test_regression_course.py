@@ -238,6 +238,30 @@ def test_a_coefficient_that_one_cluster_or_row_decides_has_no_robust_error(reg):
     assert reg.model.std_errors.isna().tolist() == np.isnan(reg["varwald"].diagonal()).tolist() == [True, False]
 
 
+@pytest.mark.parametrize(
+    "model",
+    [
+        'REGRESS ; Lhs = y ; Rhs = (x*(g = "a")) ; Absorb = g',
+        'REGRESS ; Lhs = y ; Rhs = (x*(g = "a")) ; Panel ; Str = g ; Fixed',
+        "2SLS ; Lhs = y ; Rhs = One,g ; Inst = One,g",
+        "SURE ; Lhs = y,x ; Eq1 = One,g ; Eq2 = One,g",
+        'NLSQ ; Lhs = y ; Fcn = c1 + c2*(g = "b") + c3*(g = "c") ; Labels = c1,c2,c3 ; Start = 0,0,0',
+        "LOGIT ; Lhs = (x > 0) ; Rhs = One,g",
+        "POISSON ; Lhs = (Exp(x)) ; Rhs = One,g",
+    ],
+)
+def test_no_model_prints_rounding_as_a_clustered_error(reg, model):
+    text = str(reg.run(f"{model} ; Cluster = g $"))
+    assert reg.model.std_errors.isna().all() and "alone decides a coefficient" in " ".join(text.split())
+
+
+def test_robust_poisson_errors_do_not_depend_on_the_units_of_the_outcome(reg):
+    reg.run("POISSON ; Lhs = (Exp(x)) ; Rhs = One,g ; Robust $")
+    plain = reg.model.std_errors.to_numpy()
+    reg.run("POISSON ; Lhs = (1e-13*Exp(x)) ; Rhs = One,g ; Robust $")
+    assert reg.model.std_errors.to_numpy() == pytest.approx(plain, rel=1e-4)
+
+
 def test_the_base_level_does_not_stand_for_the_whole_category(reg):
     with pytest.raises(regdsl.Error, match="8 coefficients"):
         reg.run("REGRESS ; Lhs = y ; Rhs = One,#year ; Test: (year = 0) $")

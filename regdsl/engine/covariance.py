@@ -1,12 +1,13 @@
 """Sandwich covariances: each is a function of the rows' scores and a bread."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from regdsl.arrays import Matrix, Vector
+from regdsl.arrays import Integers, Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
 from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.groups import Grouping, crossed, group_sums
@@ -17,6 +18,8 @@ from regdsl.engine.triangles import triangle_inverse
 from regdsl.errors import Error
 
 Meat = Callable[[Grouping | None], Matrix]  # the outer products of the scores, or of their sums within clusters
+
+_CANCELLED = 1e-11  # a robust variance, beside the classical one, that is only rounding
 
 
 def sandwich(rows: Rows, scores: Step[Matrix], bread: Matrix, clusters: Sequence[Grouping] = ()) -> Matrix:
@@ -48,6 +51,20 @@ def transformed(change: Matrix, covariance: Matrix) -> Matrix:
     return (both + both.T) / 2
 
 
+def robust_covariance(root: Matrix, middle: Matrix, classical: Vector | float) -> Matrix:
+    """root @ middle @ root.T, where `classical` is the diagonal that the middle would have if it were not robust.
+
+    Scores cancel where one cluster or row alone decides a coefficient, and what is left is no standard error. Such a
+    variance is marked here, and in `middle` too.
+    """
+    covariance, sizes = transformed(root, middle), (np.square(root) * classical).sum(axis=1)
+    if len(lost := _cancelled(covariance, sizes)):
+        covariance[lost, lost] = -1e-30 * sizes[lost]  # as good as 0 in VARB, and with no root
+        lost = _cancelled(middle, classical)
+        middle[lost, lost] = math.nan
+    return covariance
+
+
 def robust_middle(fit: LeastSquares, leverage_power: int = 0, clusters: Sequence[Grouping] = ()) -> Matrix:
     """White's covariance in the orthonormal basis, with no factor; squared residuals are over (1-h)^leverage_power."""
     if found := sparse_scores(fit, leverage_power):
@@ -69,6 +86,10 @@ def sparse_scores(fit: LeastSquares, leverage_power: int = 0) -> tuple[Step[Any]
     regressors = orthonormal(fit)
     bread = product(triangle_inverse(fit.basis.whiten), regressors.combinations(fit))
     return partial(_scaled, regressors, partial(_weighted_residuals, fit, regressors, leverage_power)), bread
+
+
+def _cancelled(robust: Matrix, classical: Vector | float) -> Integers:
+    return np.flatnonzero(np.abs(robust.diagonal()) < _CANCELLED * classical)
 
 
 def _scores(fit: LeastSquares, whitened: bool, leverage_power: int, start: int, stop: int) -> Matrix:

@@ -145,7 +145,7 @@ def random_report(fit: Fit) -> Iterator[Item]:
     yield Facts(pairs)
     yield from map(Note, found.notes)
     yield from dependence_notes(grouped.posed.design.names, found.solved.basis.dependences)
-    yield from caution_notes(fit, exact=False)
+    yield from caution_notes(fit)
     yield from _tests(found)
 
 

@@ -13,7 +13,7 @@ from regdsl.commands.shared.estimation import constant_outcome, covariance_phras
 from regdsl.commands.shared.specification import as_kept
 from regdsl.engine import instruments as engine
 from regdsl.engine.absorption import sweep
-from regdsl.engine.covariance import transformed
+from regdsl.engine.covariance import robust_covariance
 from regdsl.engine.spans import space_of
 from regdsl.engine.statistic import Test
 from regdsl.errors import Error
@@ -86,7 +86,7 @@ class TwoStage:
         (outcome, design, used), kept = self.posed, self.terms.basis.kept
         values = self.solved.equation.coefficients(self.solved.along)
         root, middle = self.solved.inverse_root(), self._middle()
-        params, covariance = ols.in_full(len(self.x), kept, values, transformed(root, middle))
+        params, covariance = ols.in_full(len(self.x), kept, values, robust_covariance(root, middle, self.variance))
         fit = Fit(
             "LIML" if self.limited else "Two-stage least squares",
             outcome.label,

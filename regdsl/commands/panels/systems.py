@@ -20,9 +20,10 @@ from regdsl.commands.shared.estimation import (
 )
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, RESTRICTIONS, finish
 from regdsl.commands.shared.ols import in_full, in_places
+from regdsl.commands.shared.ols_report import caution_notes
 from regdsl.commands.shared.restrictions import restrictions
 from regdsl.commands.shared.tables import dependence_notes, estimates_table, matrix_table
-from regdsl.engine.covariance import transformed
+from regdsl.engine.covariance import robust_covariance
 from regdsl.engine.instruments import equation_of
 from regdsl.engine.spans import space_of
 from regdsl.engine.systems import Singular, Solution, System
@@ -137,7 +138,7 @@ def _estimate(session: Session, given: Statement, title: str, steps: int) -> Non
         change = imposed.reduction(kept)
         values, root = change.params(values[change.free]), change.directions @ root[change.free]
         notes += map(Note, [f"Restricted so that {listed(imposed.texts)}.", *imposed.notes])
-    params, covariance = in_full(len(names), kept, values, transformed(root, middle))
+    params, covariance = in_full(len(names), kept, values, robust_covariance(root, middle, 1.0))
     if unconverged:
         notes.append(Note(f"These estimates have not converged: Maxit stopped them after {most:,} steps."))
     fit = Fit(
@@ -239,4 +240,5 @@ def _report(fit: Fit) -> Iterator[Item]:
     pairs: list[tuple[str, Cell]] = [("Observations", fit.nobs), ("Steps", found.steps)]
     yield Facts(pairs if math.isnan(fit.loglik) else [*pairs, ("Log likelihood", fit.loglik)])
     yield from notes
+    yield from caution_notes(fit)
     yield from map(Note, fit.estimation.notes)

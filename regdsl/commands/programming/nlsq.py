@@ -13,9 +13,9 @@ from regdsl.commands.shared import estimation as shared
 from regdsl.commands.shared.finish import EFFECT_OPTIONS, MODEL_OPTIONS, PREDICTION_OPTIONS, finish
 from regdsl.commands.shared.likelihood_options import ITERATION_OPTIONS, settings
 from regdsl.commands.shared.ols import in_full
-from regdsl.commands.shared.ols_report import LONGEST_EQUATION, kept
+from regdsl.commands.shared.ols_report import LONGEST_EQUATION, caution_notes, kept
 from regdsl.commands.shared.tables import coefficient_table
-from regdsl.engine.covariance import sandwich
+from regdsl.engine.covariance import robust_covariance, sandwich
 from regdsl.engine.least_squares import normal_loglik
 from regdsl.engine.moments import Moments, extent, moments
 from regdsl.engine.nonlinear import Curve, Minimum, least_squares_curve
@@ -147,7 +147,8 @@ def _covariance(given: Statement, used: Estimation, curve: Curve, found: Minimum
     if not shared.covariance_phrase(given, used):
         return root @ root.T * (local.error_sum / divisor)
     factor = (n - bool(used.clusters)) / divisor if "Dfc" in given else 1.0
-    return sandwich(used.rows, partial(curve.scores, local.params, root), root, used.clusters) * factor
+    middle = sandwich(used.rows, partial(curve.scores, local.params, root), np.eye(len(root)), used.clusters)
+    return robust_covariance(root, middle * factor, local.error_sum / divisor)
 
 
 def _report(given: Statement, fit: Fit, traced: bool) -> Iterator[Item]:
@@ -167,5 +168,4 @@ def _report(given: Statement, fit: Fit, traced: bool) -> Iterator[Item]:
     facts: list[tuple[str, Cell]] = [(label, kept(fit, key)) for label, key in labels.items()]
     yield Facts([("Observations", fit.nobs), *facts, ("Iterations", steps)])
     yield from map(Note, fit.estimation.notes)
-    if found.local.error_sum <= (10 * found.local.noise) ** 2:
-        yield Note("The fit is exact, so the standard errors and tests have no meaning.")
+    yield from caution_notes(fit, exact=found.local.error_sum <= (10 * found.local.noise) ** 2)

@@ -12,7 +12,7 @@ from regdsl.commands.series._rows import GROUP, panel_clock, require_order, requ
 from regdsl.commands.shared import ols
 from regdsl.commands.shared.estimation import LHS, RHS, ROBUST, require_rows
 from regdsl.commands.shared.finish import finish
-from regdsl.commands.shared.ols_report import kept
+from regdsl.commands.shared.ols_report import caution_notes, kept
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine import first_order as engine
 from regdsl.engine.blends import residuals
@@ -155,3 +155,4 @@ def _report(found: engine.FirstOrder, dependences: list[Dependence], fit: Fit) -
         yield Note("Rho is nearly 1, so the errors may have a unit root; consider fitting first differences.")
     yield from map(Note, fit.estimation.notes)
     yield from dependence_notes(fit.details.inner.names, dependences)
+    yield from caution_notes(fit)

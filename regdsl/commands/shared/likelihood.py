@@ -13,7 +13,7 @@ from regdsl.commands.shared import likelihood_options as options
 from regdsl.commands.shared.estimation import covariance_phrase
 from regdsl.commands.shared.likelihood_model import Model, Solution, fixing, peaks, solve
 from regdsl.commands.shared.tables import dependence_notes
-from regdsl.engine.covariance import around, sandwich, transformed
+from regdsl.engine.covariance import around, robust_covariance, sandwich, transformed
 from regdsl.engine.optimiser import inverse_of, outer_products
 from regdsl.errors import Error, counted, listed
 from regdsl.runtime.fit import Fit
@@ -58,9 +58,9 @@ def estimate(session: Session, given: Statement, model: Model) -> Fit:
             model = model._replace(starts=[reached[0][0].params])
     solution = solve(model, settings, unconverged="Maxit" in given)
     maximum, chart = solution.maximum, solution.coordinates
-    inner, errors_are = _covariance(given, model, solution)
     jacobian = chart.jacobian(maximum.params)
-    covariance = transformed(jacobian, inner)
+    inner, errors_are, robust = _covariance(given, model, solution)
+    covariance = _robust(jacobian, inner, solution) if robust else transformed(jacobian, inner)
     for (design, first), found in model.collinear:
         left_out = [each for each in found if not each.exact or first + each.column in chart.omitted]
         notes += [note.text for note in dependence_notes(design.names, left_out)]
@@ -126,24 +126,35 @@ def at_boundary(session: Session, given: Statement, model: Model, place: int) ->
         return None
 
 
-def _covariance(given: Statement, model: Model, solution: Solution) -> tuple[Matrix, str]:
-    """That of the free parameters, and how it was made."""
+def _covariance(given: Statement, model: Model, solution: Solution) -> tuple[Matrix, str, bool]:
+    """That of the free parameters, how it was made, and whether it is a sandwich."""
     objective, (params, _, inverse, converged, _) = solution.objective, solution.maximum
     if inverse is None or "BHHH" in given:
         outer = inverse_of(outer_products(objective, params))
         if outer is None and converged:
             raise given.error("BHHH", "the outer product of the scores is singular", "leave out BHHH")
         if outer is None:
-            return np.full((len(params), len(params)), math.nan), "not defined at these values"
-        return outer, "from the outer product of the scores (BHHH)"
+            return np.full((len(params), len(params)), math.nan), "not defined at these values", False
+        return outer, "from the outer product of the scores (BHHH)", False
     if phrase := covariance_phrase(given, model.used):
         clusters = model.used.clusters
         if objective.meat is None or len(clusters) > 1 or any(g.size * len(params) > _MOST_SUMS for g in clusters):
             robust = sandwich(objective.rows, partial(objective.scores, params), inverse, clusters)
         else:
             robust = around(inverse, partial(objective.meat, params), objective.rows, clusters)
-        return robust, phrase if clusters else "robust, from the sandwich"
-    return inverse, ""
+        return robust, phrase if clusters else "robust, from the sandwich", True
+    return inverse, "", False
+
+
+def _robust(jacobian: Matrix, inner: Matrix, solution: Solution) -> Matrix:
+    params, _, inverse, _, _ = solution.maximum
+    assert inverse is not None
+    covariance = robust_covariance(jacobian, inner.copy(), inverse.diagonal())
+    if not (covariance.diagonal() < 0).any():
+        return covariance
+    # A Hessian can overstate all variances, as Poisson's does for an outcome in tiny units; the scores say how far.
+    dispersion = np.vdot(inverse, outer_products(solution.objective, params)) / len(params)
+    return robust_covariance(jacobian, inner, inverse.diagonal() * dispersion)
 
 
 def _factors(covariance: Matrix, jacobian: Matrix, inner: Matrix, fit: Fit) -> tuple[Matrix, Matrix] | None:

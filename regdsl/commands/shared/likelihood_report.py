@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 
 from regdsl.commands.shared.likelihood import Likelihood
-from regdsl.commands.shared.ols_report import kept
+from regdsl.commands.shared.ols_report import caution_notes, kept
 from regdsl.commands.shared.tables import coefficient_table
 from regdsl.engine.inference import chi_squared_p
 from regdsl.errors import counted
@@ -36,6 +36,7 @@ def opening(fit: Fit) -> Iterator[Item]:
         done = counted(len(maximum.trace) - 1, "iteration")
         yield Note(f"Not converged: Maxit stopped it after {done}, so these are not the final estimates.")
     yield coefficient_table(fit, details.errors_are)
+    yield from caution_notes(fit)
 
 
 def summary(fit: Fit) -> list[tuple[str, Cell]]:

@@ -19,7 +19,7 @@ from regdsl.commands.shared.estimation import (
 )
 from regdsl.engine.blocks import Readable
 from regdsl.engine.compression import compress
-from regdsl.engine.covariance import robust_middle, transformed
+from regdsl.engine.covariance import robust_covariance, robust_middle, transformed
 from regdsl.engine.inference import wald_statistic
 from regdsl.engine.least_squares import LeastSquares, least_squares, normal_loglik
 from regdsl.engine.moments import durbin_watson
@@ -127,7 +127,8 @@ def regression(
         errors_are = f"robust to heteroscedasticity ({white})"
     else:
         return Regression(solved, df, ""), solved.inverse() * (solved.error_sum / df)
-    return Regression(solved, df, errors_are, middle), transformed(solved.inverse_root(), middle)
+    details = Regression(solved, df, errors_are, middle)
+    return details, robust_covariance(solved.inverse_root(), middle, 0.0 if solved.exact else details.variance)
 
 
 def linear_fit(

@@ -3,8 +3,6 @@
 import math
 from collections.abc import Iterator
 
-import numpy as np
-
 from regdsl.commands.shared.ols import Problem, Regression, linear_fit, regression
 from regdsl.commands.shared.tables import coefficient_table, dependence_notes
 from regdsl.engine.least_squares import LeastSquares
@@ -15,20 +13,11 @@ from regdsl.runtime.fit import Fit
 from regdsl.runtime.registry import Statement
 
 LONGEST_EQUATION = 150
-_CANCELLED = 1e-11  # a robust variance, beside the classical one, that is only rounding
 _FAMILY = {"model": "least squares"}
 
 
 def fitted(title: str, given: Statement, posed: Problem, solved: LeastSquares) -> Fit:
-    details, covariance = regression(given, posed, solved)
-    if details.middle is not None and not solved.exact:
-        # Scores cancel where one cluster or row alone decides a coefficient. What is left is no standard error.
-        classical = details.variance * np.square(solved.inverse_root()).sum(axis=1)
-        if len(lost := np.flatnonzero(np.abs(covariance.diagonal()) < _CANCELLED * classical)):
-            covariance[lost, lost] = -1e-30 * classical[lost]  # as good as 0 in VARB, and with no root
-            lost = np.flatnonzero(np.abs(details.middle.diagonal()) < _CANCELLED * details.variance)
-            details.middle[lost, lost] = math.nan
-    return linear_fit(title, posed, details, covariance, family=_FAMILY)
+    return linear_fit(title, posed, *regression(given, posed, solved), family=_FAMILY)
 
 
 def report(fit: Fit, splits: bool = True) -> Iterator[Item]:
@@ -50,7 +39,7 @@ def report(fit: Fit, splits: bool = True) -> Iterator[Item]:
         yield Note("There is no F: this covariance is singular, as it is with too few clusters.")
 
 
-def caution_notes(fit: Fit, exact: bool) -> list[Note]:
+def caution_notes(fit: Fit, exact: bool = False) -> list[Note]:
     if exact:
         return [Note("The fit is exact, so the standard errors and tests have no meaning.")]
     if (fit.cov.diagonal() < 0).any():
