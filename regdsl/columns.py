@@ -62,7 +62,8 @@ class Column(Series):
         ranked = cells[order := np.argsort(cells, kind="stable")]  # which makes use of runs that are sorted already
         new = np.append(False, ranked[1:] != ranked[:-1])  # the empty text sorts first, and is no level
         places = np.empty(len(cells))
-        places[order] = np.where(new.cumsum() > 0, new.cumsum() - 1, np.nan)
+        counts = new.cumsum()
+        places[order] = np.where(counts > 0, counts - 1, np.nan)
         return Column(places[codes], "text", tuple(ranked[new].tolist()))
 
     @staticmethod

@@ -17,7 +17,7 @@ import scipy
 from regdsl.arrays import Matrix, Vector
 from regdsl.engine.blocks import ONES, Readable, Rows, Step, Stored, gather
 from regdsl.engine.compression import compress
-from regdsl.engine.indicators import Family, dense
+from regdsl.engine.indicators import Family, dense, indicators
 from regdsl.engine.least_squares import LeastSquares, least_squares
 from regdsl.memory import require_memory
 
@@ -101,11 +101,6 @@ def outside(blend: Blend | None, count: int) -> list[int]:
 
 def is_blended(columns: Sequence[Readable]) -> bool:
     return any(isinstance(column, Blended) for column in columns)
-
-
-def indicators(codes: Vector, size: int) -> Sparse:
-    """Rows by levels."""
-    return scipy.sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), size))
 
 
 def fit_any(

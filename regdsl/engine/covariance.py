@@ -11,7 +11,7 @@ from regdsl.arrays import Integers, Matrix, Vector
 from regdsl.engine.blocks import Rows, Step
 from regdsl.engine.compression import MOST_INFLATION
 from regdsl.engine.groups import Grouping, crossed, group_sums
-from regdsl.engine.indicators import product
+from regdsl.engine.indicators import indicators, product
 from regdsl.engine.least_squares import LeastSquares
 from regdsl.engine.orthonormal import Orthonormal, orthonormal
 from regdsl.engine.triangles import triangle_inverse
@@ -140,10 +140,4 @@ def _outer_products(scores: Step[Any], start: int, stop: int) -> Any:
 
 
 def _cluster_sums(scores: Step[Any], groups: Grouping, start: int, stop: int) -> Any:
-    import scipy.sparse
-
-    size = stop - start
-    members = scipy.sparse.csr_array(
-        (np.ones(size), groups.codes(start, stop), np.arange(size + 1)), (size, groups.size)
-    )
-    return scores(start, stop) @ members
+    return scores(start, stop) @ indicators(groups.codes(start, stop), groups.size)

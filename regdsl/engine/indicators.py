@@ -102,6 +102,13 @@ def line_products(left: Any, right: Any) -> Any:
     return np.dot(left, right.T) if plain else left @ right.T  # unlike @, dot lets other threads run
 
 
+def indicators(codes: Vector, size: int) -> Any:
+    """Rows by levels, as a sparse array."""
+    import scipy.sparse
+
+    return scipy.sparse.csr_array((np.ones(len(codes)), codes, np.arange(len(codes) + 1)), (len(codes), size))
+
+
 def dense(matrix: Any) -> Matrix:
     return matrix if isinstance(matrix, np.ndarray) else np.asarray(matrix.toarray())
 

@@ -13,10 +13,10 @@ import numpy as np
 import scipy
 
 from regdsl.arrays import Integers, Matrix, Vector
-from regdsl.engine.blends import Blend, Sparse, indicators, outside
+from regdsl.engine.blends import Blend, Sparse, outside
 from regdsl.engine.blocks import ONES, Readable, Rows
 from regdsl.engine.effects import Effects, at_once
-from regdsl.engine.indicators import dense
+from regdsl.engine.indicators import dense, indicators
 
 
 class Sums(NamedTuple):

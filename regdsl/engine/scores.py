@@ -10,10 +10,11 @@ import numpy as np
 import scipy
 
 from regdsl.arrays import Matrix, Vector
-from regdsl.engine.blends import Blend, combined, indicators, outside
+from regdsl.engine.blends import Blend, combined, outside
 from regdsl.engine.blocks import ONES, Readable, Rows, Step, gather
 from regdsl.engine.covariance import around, sandwich
 from regdsl.engine.groups import Grouping
+from regdsl.engine.indicators import indicators
 
 _MOST_CANCELLED = 1e6  # beyond this, the scores are formed row by row, so that squaring them loses no digits
 

@@ -15,7 +15,18 @@ from regdsl.runtime.matrices.functions import MATRIX_FUNCTIONS
 from regdsl.runtime.registry import Statement
 from regdsl.runtime.session import Session
 from regdsl.runtime.workspace import Entry, Namelist, Workspace
-from regdsl.syntax.nodes import Brackets, Call, Name, Negate, Node, Number, names_in, text_of, with_names
+from regdsl.syntax.nodes import (
+    Brackets,
+    Call,
+    Name,
+    Negate,
+    Node,
+    Number,
+    before_bracket,
+    names_in,
+    text_of,
+    with_names,
+)
 
 Binding = Mapping[str, Name]  # what each parameter stands for
 
@@ -132,7 +143,6 @@ def _argument(binding: Binding, in_matrix: bool, name: Name) -> Name:
     """Before a bracket, a function's name means the function."""
     if name.key not in binding:
         return name
-    called = name.span.source[name.span.end :].lstrip().startswith("(")
-    if called and (name.key in FUNCTIONS or (in_matrix and name.key in MATRIX_FUNCTIONS)):
+    if before_bracket(name) and (name.key in FUNCTIONS or (in_matrix and name.key in MATRIX_FUNCTIONS)):
         return name
     return binding[name.key]._replace(span=name.span)

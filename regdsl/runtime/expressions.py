@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from regdsl.arrays import Matrix
-from regdsl.columns import MISSING_CODE, Series
+from regdsl.columns import MISSING_CODE, Series, positions
 from regdsl.errors import Error, suggest
 from regdsl.runtime import functions, unbuilt
 from regdsl.runtime.formulas import Apply, Constant, Day, Formula, Lag, Variable, apply, as_series, on_shared_levels
@@ -229,7 +229,7 @@ def _dated(result: Formula) -> Formula:
 
 def _never_equal(node: Node, texts: Value | str, text: Value | str) -> Iterator[str]:
     """A text that a variable never holds is usually mistyped."""
-    if isinstance(texts, Series) and isinstance(text, str) and text not in texts.levels:
+    if isinstance(texts, Series) and isinstance(text, str) and positions([text], texts.levels, -1)[0] < 0:
         hint = suggest(text, texts.levels[:_MOST_SUGGESTED])
         yield f'{text_of(node)} is never "{text}"' + (f"; {hint}" if hint else ".")
 

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from regdsl.arrays import Integers, Vector, Where
-from regdsl.columns import Kind, Series, positions, row_count, row_numbers
+from regdsl.columns import Kind, Series, codes_of, positions, row_count, row_numbers
 from regdsl.runtime.operations import OPERATIONS
 
 Formula: TypeAlias = Series | float
@@ -99,7 +99,7 @@ class Recoded(Series):
         self.codes, self.lagged = positions(source.levels, levels, absent), source.lagged
 
     def at(self, rows: Where) -> Vector:
-        return self.codes[np.nan_to_num(self.source.at(rows), nan=-1).astype(np.intp)]
+        return self.codes[codes_of(self.source.at(rows))]
 
 
 class Lookup(Series):

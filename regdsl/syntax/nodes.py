@@ -94,6 +94,10 @@ def name_node(name: str, span: Span) -> Name:
     return Name(name, name.casefold(), span)
 
 
+def before_bracket(name: Name) -> bool:
+    return name.span.source[name.span.end :].lstrip().startswith("(")
+
+
 def unbracketed(node: Node) -> Node:
     while isinstance(node, Brackets):
         node = node.inner

@@ -10,7 +10,7 @@ from regdsl.runtime.options import Body, many
 from regdsl.runtime.registry import Statement, command
 from regdsl.runtime.session import Session
 from regdsl.runtime.workspace import Entry, Namelist
-from regdsl.syntax.nodes import Name, name_node, with_names
+from regdsl.syntax.nodes import Name, before_bracket, name_node, with_names
 
 
 @command(
@@ -40,7 +40,7 @@ def _rename(session: Session, old: Name, new: Name) -> None:
         raise Error(f"the name {new.name} is in use", f"choose another, or first DELETE ; {new.name} $", new.span)
 
     def followed(name: Name) -> Name:
-        function = name.key in FUNCTIONS and name.span.source[name.span.end :].lstrip().startswith("(")
+        function = name.key in FUNCTIONS and before_bracket(name)
         meant = name.key == key or (isinstance(value, Variable) and workspace.find(name.key) is value)
         return name_node(new.name, name.span) if meant and not function else name
 

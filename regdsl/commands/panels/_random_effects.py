@@ -49,7 +49,7 @@ class RandomEffects:
         else:
             self.solved, self.error_variance = self.pooled, _variance(self.pooled)
         self.regression, covariance = ols.regression(given, posed, self.solved, robust=robust)
-        self.covariance = covariance if self.errors_are else _classical(self.solved, self.error_variance)
+        self.covariance = covariance if self.errors_are else self.solved.inverse() * self.error_variance
 
     def fit(self) -> Fit:
         results: dict[str, Result] = {
@@ -92,8 +92,8 @@ class RandomEffects:
         there = [random.kept.index(places[fixed.kept[i]]) for i in here]
         return random_effects.hausman(
             self.within.coefficients[here] - self.solved.coefficients[there],
-            _classical(self.within, self.within_variance)[np.ix_(here, here)],
-            _classical(self.solved, self.error_variance)[np.ix_(there, there)],
+            self.within.inverse()[np.ix_(here, here)] * self.within_variance,
+            self.solved.inverse()[np.ix_(there, there)] * self.error_variance,
         )
 
     def _variances(self, data: random_effects.Summed) -> Vector:
@@ -176,8 +176,3 @@ def _one_first(design: Design, slopes: list[int]) -> Design:
 
 def _variance(solved: LeastSquares, absorbed: int = 0) -> float:
     return solved.error_sum / (solved.rows.size - len(solved.x) - absorbed)
-
-
-def _classical(solved: LeastSquares, variance: float) -> Matrix:
-    root = solved.inverse_root()
-    return root @ root.T * variance

@@ -182,13 +182,10 @@ def _f_statistic(fit: Fit) -> float:
     solved, slopes = details.solved, details.slopes
     if not slopes or not solved.error_sum:
         return math.nan
-    if not details.errors_are:
+    if details.middle is None:
         return max(solved.total_sum - solved.error_sum, 0.0) / slopes / details.variance
     basis = solved.basis
-    if details.middle is None:
-        coordinates, covariance = np.eye(len(basis.kept)), fit.cov[np.ix_(basis.kept, basis.kept)]
-    else:
-        coordinates, covariance = triangle_inverse(basis.whiten), details.middle
+    coordinates, covariance = triangle_inverse(basis.whiten), details.middle
     values, pivot = coordinates @ solved.centred, basis.constant
     if pivot is None and basis.spans_constant:  # all coefficients in proportion to those that make the constant
         ones = coordinates @ (basis.whiten @ (compress(solved.rows, solved.x, solved.weights).means @ basis.whiten))
@@ -199,10 +196,8 @@ def _f_statistic(fit: Fit) -> float:
     return wald_statistic(values[tested], covariance[np.ix_(tested, tested)]) / slopes
 
 
-def _factors(fit: Fit) -> tuple[Matrix, Matrix] | None:
+def _factors(fit: Fit) -> tuple[Matrix, Matrix]:
     details: Regression = fit.details
-    if details.errors_are and details.middle is None:
-        return None
     root = details.solved.inverse_root()
     return in_places(fit, root), np.eye(len(root)) * details.variance if details.middle is None else details.middle
 
